@@ -1,0 +1,3 @@
+from sgeguard.cli.entry import main
+
+main()

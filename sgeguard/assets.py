@@ -1,0 +1,60 @@
+"""Loads the grammars and templates that ship beside the code."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+    from lark import Lark
+
+
+def _folder(name: str) -> str:
+    package = os.path.dirname(os.path.abspath(__file__))
+    installed = os.path.join(package, name)
+    return installed if os.path.isdir(installed) else os.path.join(os.path.dirname(package), name)
+
+
+@cache
+def grammar(name: str) -> Lark:
+    """The LALR parser for grammars/NAME.lark, precompiled where the wheel holds it so."""
+    if os.path.exists(os.path.join(_folder("grammars"), f"{name}.py")):
+        from importlib import import_module
+
+        compiled: Lark = import_module(f"sgeguard.grammars.{name}").Lark_StandAlone()
+        return compiled
+    from lark import Lark
+
+    # lark's own cache unpickles from the temp directory, which is unsafe on a shared login node.
+    return Lark(read("grammars", f"{name}.lark"), parser="lalr")
+
+
+@cache
+def _environment() -> Environment:
+    import shlex
+
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_folder("templates")),
+        autoescape=jinja2.select_autoescape(["html.j2"]),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["quote"] = lambda value: shlex.quote(str(value))
+    environment.filters["comment"] = lambda text: "".join(c if c.isprintable() else "?" for c in str(text))
+    return environment
+
+
+def render(template: str, /, **values: Any) -> str:
+    return _environment().get_template(template + ".j2").render(**values)
+
+
+def read(folder: str, name: str) -> str:
+    """A file of grammars/ or templates/ that needs neither lark nor jinja2."""
+    with open(os.path.join(_folder(folder), name), encoding="utf-8") as file:
+        return file.read()

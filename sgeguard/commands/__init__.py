@@ -1,0 +1,1 @@
+"""One module a command: each gathers its input and returns a Report."""

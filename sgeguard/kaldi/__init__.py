@@ -1,0 +1,1 @@
+"""queue.pl's expansion, recipe scanning and experiment directories."""

@@ -1,0 +1,1 @@
+"""Immutable facts about clusters, jobs, nodes and findings."""

@@ -1,0 +1,208 @@
+"""A cluster's configuration and state at one moment."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from functools import cached_property
+
+from sgeguard.model.job import Job
+from sgeguard.model.names import natural_order, short_host
+from sgeguard.model.objects import (
+    ASSUMED,
+    Attributes,
+    Complex,
+    Host,
+    Instance,
+    QueueState,
+    QuotaRule,
+    Reservation,
+    split_overrides,
+)
+from sgeguard.model.request import Request
+from sgeguard.model.values import number, split_list
+
+_GPU_COUNT = re.compile(r"(n|num_?|nvidia_?)?(gpus?|cuda)(_?(cards?|c|count|devices?))?", re.I)
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    """`objects` holds qconf's objects by kind and name. `unseen` names the parts that could not be read."""
+
+    objects: Mapping[str, Mapping[str, Attributes]] = field(default_factory=dict)
+    quotas: tuple[tuple[QuotaRule, ...], ...] = ()
+    states: Mapping[str, QueueState] = field(default_factory=dict)
+    jobs: Mapping[str, Job] = field(default_factory=dict)
+    reservations: Mapping[str, Reservation] = field(default_factory=dict)
+    lists: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    now: float = 0
+    utc_offset: int = 0
+    version: str = ""
+    unseen: frozenset[str] = frozenset()
+    gpu_setting: str = ""
+
+    def all(self, kind: str) -> Mapping[str, Attributes]:
+        return self.objects.get(kind, {})
+
+    def with_object(self, kind: str, name: str, attributes: Attributes) -> Cluster:
+        return replace(self, objects={**self.objects, kind: {**self.all(kind), name: attributes}})
+
+    @property
+    def configuration(self) -> Attributes:
+        return self.all("configuration").get("global", {})
+
+    @property
+    def scheduling(self) -> Attributes:
+        return self.all("scheduler").get("scheduler", {})
+
+    @property
+    def classic(self) -> bool:
+        """Sun or Son of Grid Engine, whose quirks the later flavours do not share."""
+        return self.version.startswith(("SGE", "GE 6", "OGS"))
+
+    def local_time(self, moment: float) -> datetime:
+        return datetime.fromtimestamp(min(max(0, moment + self.utc_offset), 2**37), timezone.utc)
+
+    def spell_time(self, moment: float) -> str:
+        return f"{self.local_time(moment):%Y-%m-%d %H:%M}"
+
+    @cached_property
+    def complexes(self) -> dict[str, Complex]:
+        return {
+            name: Complex(
+                name,
+                row["shortcut"],
+                row["type"].upper(),
+                row["relop"],
+                row["requestable"].upper(),
+                row["consumable"].upper(),
+                row["default"],
+                ASSUMED in row,
+            )
+            for name, row in self.all("complex").items()
+        }
+
+    def full_name(self, name: str) -> str:
+        if name in self.complexes:
+            return name
+        return next((entry.name for entry in self.complexes.values() if entry.shortcut == name), name)
+
+    def canonical(self, request: Request) -> Request:
+        """The request as qsub stores it: shortcuts written out, and the owner's default project."""
+        resources = {self.full_name(name): value for name, value in request.resources}
+        default = split_list(self.all("user").get(request.owner, {}).get("default_project"))
+        return request._replace(resources=tuple(resources.items()), project=request.project or "".join(default))
+
+    @cached_property
+    def gpu_resource(self) -> str:
+        """The complex that counts GPUs: the configured name, else the one that most hosts and queues offer."""
+        if self.gpu_setting:
+            return self.full_name(self.gpu_setting)
+        countable = [entry.name for entry in self.complexes.values() if entry.type in ("INT", "DOUBLE", "RSMAP")]
+        names = [name for name in countable if _GPU_COUNT.fullmatch(name)]
+        if len(names) < 2:
+            return "".join(names) or "gpu"
+        layers = [host.values for host in self.hosts.values()] + [instance.values for instance in self.instances]
+        return max(names, key=lambda name: (sum(name in values for values in layers), name == "gpu"))
+
+    def counts_gpus(self, name: str) -> bool:
+        return name == self.gpu_resource or bool(_GPU_COUNT.fullmatch(name))
+
+    def gpus_granted(self, request: Request, slots: int) -> int:
+        """How many GPUs the scheduler debits for a job with that many slots on its master host."""
+        entry = self.complexes.get(self.gpu_resource)
+        each = number(request.value(self.gpu_resource) or (entry.default if entry and entry.consumed else ""))
+        return int(min(each, 1e6) * (slots if entry and entry.consumable == "YES" else 1))
+
+    def declared_gpus(self, host: str) -> int | None:
+        """How many GPUs the scheduler would hand out on a host at once, or None if no layer offers any."""
+        name = self.gpu_resource
+        layers = [self.global_host.values, self.hosts[host].values if host in self.hosts else {}]
+        caps = [number(values[name]) for values in layers if name in values]
+        instances = self.instances_on.get(host, ())
+        in_queues = [number(instance.values[name]) for instance in instances if name in instance.values]
+        if in_queues and (not caps or len(in_queues) == len(instances)):
+            caps.append(sum(in_queues))
+        if not caps and host in self.hosts and name in self.hosts[host].loads:
+            caps.append(number(self.hosts[host].loads[name]))
+        return int(min(*caps, 1e6)) if caps else None
+
+    @cached_property
+    def global_host(self) -> Host:
+        return Host("global", self.all("exechost").get("global", {}))
+
+    @cached_property
+    def hosts(self) -> dict[str, Host]:
+        """Execution hosts in natural order. One that only a queue names is opaque."""
+        known = self.all("exechost")
+        names = {*known, *self.instances_on} - {"global", "template"}
+        return {name: Host(name, known.get(name, {})) for name in sorted(names, key=natural_order)}
+
+    def find_host(self, name: str) -> str | None:
+        if name in self.hosts:
+            return name
+        return next((host for host in self.hosts if short_host(host) == short_host(name)), None)
+
+    @cached_property
+    def _members(self) -> dict[str, frozenset[str]]:
+        return {}
+
+    def members(self, target: str) -> frozenset[str]:
+        """The hosts of a nested host group. A host, or a group that was not read, stands for itself."""
+        if target not in self._members:
+            groups = self.all("hostgroup")
+            seen, pending = {target}, [target]
+            while pending:
+                entries = set(split_list(groups.get(pending.pop(), {}).get("hostlist"))) - seen
+                seen |= entries
+                pending += entries & groups.keys()
+            self._members[target] = frozenset(seen - groups.keys())
+        return self._members[target]
+
+    def _resolve(self, queue: str, attributes: Attributes) -> Iterable[Instance]:
+        settings = {key: split_overrides(text) for key, text in attributes.items()}
+        defaults = {key: setting[""] for key, setting in settings.items()}
+        overridden = {key: setting for key, setting in settings.items() if len(setting) > 1}
+        groups = {key: [target for target in setting if target.startswith("@")] for key, setting in overridden.items()}
+        variants: dict[tuple[tuple[str, str], ...], Attributes] = {(): defaults}
+        hosts = {host for target in split_list(attributes.get("hostlist")) for host in self.members(target)}
+        for host in sorted(hosts):
+            chosen, ambiguous = [], []
+            for key, setting in overridden.items():
+                targets = [host] if host in setting else [group for group in groups[key] if host in self.members(group)]
+                if len(targets) == 1:
+                    chosen.append((key, setting[targets[0]]))
+                elif targets:
+                    ambiguous.append(key)
+            if tuple(chosen) not in variants:
+                variants[tuple(chosen)] = {**defaults, **dict(chosen)}
+            yield Instance(queue, host, variants[tuple(chosen)], tuple(ambiguous))
+
+    @cached_property
+    def instances(self) -> tuple[Instance, ...]:
+        return tuple(instance for name, queue in self.all("queue").items() for instance in self._resolve(name, queue))
+
+    @cached_property
+    def instances_on(self) -> dict[str, list[Instance]]:
+        by_host: dict[str, list[Instance]] = {}
+        for instance in self.instances:
+            by_host.setdefault(instance.host, []).append(instance)
+        return by_host
+
+    def state(self, instance: Instance) -> QueueState:
+        return self.states.get(instance.name) or QueueState()
+
+    def unreachable(self, host: str) -> bool:
+        return any("u" in self.state(instance).letters for instance in self.instances_on.get(host, ()))
+
+    def lists_user(self, userset: str, owner: str, group: str) -> bool | None:
+        """Whether an access list names the user or their primary group; None if that cannot be told."""
+        if userset not in self.all("userset"):
+            return None
+        entries = split_list(self.all("userset")[userset].get("entries"))
+        if owner in entries or f"@{group}" in entries:
+            return True
+        other_groups_count = not group or "ENABLE_SUP_GRP_EVAL" in self.configuration.get("qmaster_params", "")
+        return None if other_groups_count and any(entry.startswith("@") for entry in entries) else False

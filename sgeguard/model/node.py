@@ -1,0 +1,102 @@
+"""What a probe finds on a node. None always means "not known", never zero."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class GpuProcess(NamedTuple):
+    pid: int
+    kind: str = "C"
+    name: str = ""
+    memory_mib: float | None = None
+
+    @property
+    def computes(self) -> bool:
+        """A desktop's browser is listed as C+G, so only pure compute and MPS clients count."""
+        return "G" not in self.kind
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int | None
+    uuid: str | None = None
+    name: str | None = None
+    bus: str | None = None
+    lost: str = ""
+    memory_total_mib: float | None = None
+    memory_used_mib: float | None = None
+    utilization: float | None = None
+    temperature: float | None = None
+    heat_throttled: bool = False
+    ecc_errors: int | None = None
+    reset_reasons: tuple[str, ...] = ()
+    compute_mode: str | None = None
+    mig: bool = False
+    mig_devices: int = 0
+    xids: tuple[int, ...] = ()
+    processes: tuple[GpuProcess, ...] = ()
+
+    @property
+    def healthy(self) -> bool:
+        """Whether a job can be given this card. Heat slows a card, but it still computes correctly."""
+        return not (self.lost or self.ecc_errors or self.reset_reasons or self.compute_mode == "Prohibited")
+
+    @property
+    def label(self) -> str:
+        return f"GPU {self.bus if self.index is None else self.index}"
+
+
+class Process(NamedTuple):
+    pid: int
+    user: str
+    groups: tuple[str, ...]
+    name: str
+
+
+class Sample(NamedTuple):
+    """One job's processes at one moment. Counters are totals over the processes alive then."""
+
+    seconds: float
+    runnable: int
+    blocked: int
+    threads: int
+    cpu_ticks: int
+    major_faults: int
+    read_bytes: int | None
+    resident_kib: int
+    virtual_kib: int
+    swapped_kib: int
+    waits: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    gpus: tuple[Gpu, ...] | None = None
+    driver: str = ""
+    driver_problem: str = ""
+    smi_missing: bool = False
+    pci_cards: int = 0
+    cores: int | None = None
+    memory_bytes: float | None = None
+    kernel_log: tuple[str, ...] | None = None
+    job_groups: Mapping[str, str] | None = None  # extra group id to "JOB.TASK"
+    processes: Mapping[int, Process] = field(default_factory=dict)
+    samples: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)  # by "JOB.TASK"
+    gpu_samples: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # utilisation by UUID
+    job_environment: Mapping[str, str] = field(default_factory=dict)  # set when the probe ran as a job
+
+    @property
+    def usable_gpus(self) -> int | None:
+        """Healthy devices that jobs can be given: a card split by MIG counts once for each part."""
+        return None if self.gpus is None else sum(max(1, gpu.mig_devices) for gpu in self.gpus if gpu.healthy)
+
+    def job_of(self, pid: int) -> str | None:
+        process, groups = self.processes.get(pid), self.job_groups or {}
+        return next((groups[group] for group in process.groups if group in groups), None) if process else None
+
+    def gpus_of(self, task: str) -> list[Gpu]:
+        return [gpu for gpu in self.gpus or () if any(self.job_of(process.pid) == task for process in gpu.processes)]

@@ -1,0 +1,150 @@
+"""Views of single qconf objects. Each keeps all its attributes as text, so unknown ones survive a change."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from sgeguard.model.values import number, parse_number, spell, split_outside_brackets, split_pairs, whole
+
+Attributes = Mapping[str, str]
+
+# Marks an object that was pieced together without qconf. No real attribute has a space in its name.
+ASSUMED = "assumed by"
+STRING_TYPES = ("STRING", "RESTRING", "CSTRING", "HOST")
+COMPLEX_COLUMNS = ("name", "shortcut", "type", "relop", "requestable", "consumable", "default", "urgency")
+QUEUE_LIMITS = tuple(
+    f"{strength}_{what}" for what in ("rt", "cpu", "fsize", "data", "stack", "core", "rss", "vmem") for strength in "sh"
+)
+STATIC_LOADS = frozenset(
+    ("arch", "num_proc", "mem_total", "swap_total", "virtual_total", "m_topology", "m_socket", "m_core", "m_thread")
+)
+
+
+class Complex(NamedTuple):
+    name: str
+    shortcut: str
+    type: str
+    relop: str
+    requestable: str
+    consumable: str
+    default: str
+    assumed: bool = False
+
+    @property
+    def numeric(self) -> bool:
+        return self.type not in STRING_TYPES
+
+    @property
+    def consumed(self) -> bool:
+        return self.consumable != "NO"
+
+    def spell(self, value: float) -> str:
+        return spell(value, self.type)
+
+
+@dataclass(frozen=True, eq=False)
+class Host:
+    name: str
+    attributes: Attributes
+
+    @cached_property
+    def values(self) -> dict[str, str]:
+        return split_pairs(self.attributes.get("complex_values") or self.attributes.get("shown values"))
+
+    @cached_property
+    def loads(self) -> dict[str, str]:
+        """Load values as the scheduler sees them, after load_scaling."""
+        loads = split_pairs(self.attributes.get("load_values"))
+        for name, factor in split_pairs(self.attributes.get("load_scaling")).items():
+            if (value := parse_number(loads.get(name, ""))) is not None:
+                loads[name] = f"{value * number(factor, 1):f}"
+        return loads
+
+    @property
+    def cores(self) -> int:
+        return whole(self.loads.get("num_proc"))
+
+    @property
+    def opaque(self) -> bool:
+        """Whether what this host offers is unknown."""
+        return "complex_values" not in self.attributes
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """A queue on one host, with overrides resolved. Instances without overrides share their `attributes`."""
+
+    queue: str
+    host: str
+    attributes: Attributes
+    ambiguous: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.queue}@{self.host}"
+
+    @property
+    def slots(self) -> int:
+        return whole(self.attributes.get("slots"), 1)
+
+    @property
+    def values(self) -> Mapping[str, str]:
+        return _shared_pairs(self.attributes.get("complex_values"))
+
+
+_shared_pairs = lru_cache(maxsize=1024)(split_pairs)
+
+
+def split_overrides(text: str) -> dict[str, str]:
+    """`8,[@gpu=4]` as {"": "8", "@gpu": "4"}."""
+    if "[" not in text:
+        return {"": text}
+    parts = [part.strip() for part in split_outside_brackets(text, ",")]
+    settings = {"": ",".join(part for part in parts if not part.startswith("["))}
+    for part in parts:
+        if part.startswith("["):
+            target, _, value = part[1:-1].partition("=")
+            settings[target] = value
+    return settings
+
+
+def join_overrides(settings: Mapping[str, str]) -> str:
+    return ",".join(f"[{target}={value}]" if target else value for target, value in settings.items())
+
+
+class Filter(NamedTuple):
+    entries: tuple[str, ...]
+    each: bool
+
+
+class QuotaRule(NamedTuple):
+    quota: str
+    position: int
+    name: str
+    filters: Mapping[str, Filter]
+    limits: Mapping[str, str]
+
+    @property
+    def label(self) -> str:
+        return f"{self.quota}/{self.name or self.position}"
+
+
+class QueueState(NamedTuple):
+    letters: str = ""
+    messages: tuple[str, ...] = ()
+
+
+class Reservation(NamedTuple):
+    """An advance reservation. `slots` is by queue instance, the master's first."""
+
+    id: str
+    owner: str
+    start: float
+    end: float
+    resources: Mapping[str, str]
+    slots: Mapping[str, int]
+    users: tuple[str, ...] = ()
+    pe: str = ""

@@ -1,0 +1,130 @@
+"""What a command found. Field names are the keys of the JSON report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
+# Worst first: an array takes the first that any of its tasks has.
+VERDICTS = ("rejected", "error", "held", "never", "unknown", "blocked", "busy", "runnable", "running", "finished")
+
+
+class Finding(NamedTuple):
+    code: str
+    severity: str
+    message: str
+    evidence: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    source: str | None = None  # the text of that line
+    advice: str | None = None
+    commands: Sequence[str] = ()
+
+
+class NotChecked(NamedTuple):
+    what: str
+    why: str
+
+
+class Fix(NamedTuple):
+    by: str
+    summary: str
+    commands: Sequence[str]
+    lasting: str
+    outcome: str
+    starts_now: bool
+    loosens_policy: bool = False
+
+
+class ConditionRow(NamedTuple):
+    condition: str
+    hosts_left: int
+    detail: str = ""
+
+
+class TaskVerdict(NamedTuple):
+    range: str
+    verdict: str
+
+
+class SchedulerMessage(NamedTuple):
+    text: str
+    meaning: str | None
+
+
+class JobReport(NamedTuple):
+    id: str | None
+    owner: str | None
+    verdict: str
+    summary: str
+    name: str | None = None
+    findings: Sequence[Finding] = ()
+    blockers: Sequence[str] = ()
+    latest_start: str | None = None
+    argv: Sequence[str] | None = None
+    tasks: Sequence[TaskVerdict] = ()
+    fixes: Sequence[Fix] = ()
+    conditions: Sequence[ConditionRow] = ()
+    scheduler_says: Sequence[SchedulerMessage] = ()
+
+
+class GpuReport(NamedTuple):
+    index: int | None  # type: ignore[assignment]
+    uuid: str | None
+    name: str | None
+    healthy: bool
+    state: str
+    utilization: float | None
+    memory_used_mib: float | None
+    memory_total_mib: float | None
+    temperature: float | None
+    mig: bool
+    jobs: Sequence[str]
+
+
+class HostReport(NamedTuple):
+    name: str
+    gpus: Sequence[GpuReport] | None
+    declared: int | None = None
+    present: int | None = None
+    healthy: int | None = None
+    in_use: int | None = None
+    cores: int | None = None
+    memory_bytes: float | None = None
+    driver: str | None = None
+
+
+class JobGroup(NamedTuple):
+    verdict: str
+    codes: Sequence[str]
+    jobs: Sequence[str]
+    owners: Sequence[str]
+    example: str
+
+
+class Report(NamedTuple):
+    command: str
+    summary: str = ""
+    findings: Sequence[Finding] = ()
+    jobs: Sequence[JobReport] = ()
+    groups: Sequence[JobGroup] = ()
+    hosts: Sequence[HostReport] = ()
+    config: str | None = None
+    diff: str | None = None
+    changes: Sequence[str] = ()
+    files: Sequence[str] = ()
+    not_checked: Sequence[NotChecked] = ()
+    pages: Sequence[Any] = ()
+    blind: bool = False
+
+    def all_findings(self) -> Iterator[Finding]:
+        yield from self.findings
+        for job in self.jobs:
+            yield from job.findings
+
+
+def by_severity(findings: Sequence[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))

@@ -1,0 +1,54 @@
+"""Everything that was read, still as text. Live and saved runs share all that follows it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from sgeguard.model.cluster import Cluster
+from sgeguard.model.job import Ended
+from sgeguard.model.node import Node
+
+
+class Piece(NamedTuple):
+    """One command's output. `subject` is the host, file or question that it is about. See docs/formats.md."""
+
+    kind: str
+    text: str
+    subject: str = ""
+    error: str = ""
+    source: str = ""
+    line: int = 1
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    pieces: tuple[Piece, ...] = ()
+    taken_at: float = 0
+    utc_offset: int = 0
+    user: str = ""
+    group: str = ""
+    host: str = ""
+    home: str = ""
+    cell: str = ""  # $SGE_ROOT/$SGE_CELL
+
+    def plus(self, pieces: Iterable[Piece]) -> Snapshot:
+        return replace(self, pieces=(*self.pieces, *pieces))
+
+    def of(self, *kinds: str) -> list[Piece]:
+        return [piece for piece in self.pieces if piece.kind in kinds]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A parsed snapshot. Where settings are hidden, `alternatives` are the other clusters that fit what was seen."""
+
+    snapshot: Snapshot
+    cluster: Cluster
+    alternatives: tuple[Cluster, ...] = ()
+    nodes: Mapping[str, Node] = field(default_factory=dict)
+    unprobed: Mapping[str, str] = field(default_factory=dict)  # host to reason
+    ended: tuple[Ended, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+    loose_messages: tuple[str, ...] = ()

@@ -1,0 +1,29 @@
+"""A job as it would be handed to qsub."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from sgeguard.model.request import Origin, Origins, Request
+
+
+class Option(NamedTuple):
+    flag: str
+    values: tuple[str, ...]
+    origin: Origin | None = None
+    soft: bool = False
+    problem: str = ""
+
+
+class Submission(NamedTuple):
+    request: Request
+    origins: Origins
+    options: tuple[Option, ...] = ()
+    script: str = ""
+
+    def last(self, flag: str) -> str | None:
+        """The value of the last such option; an empty string for one that takes none."""
+        return next(("".join(option.values[:1]) for option in self.options[::-1] if option.flag == flag), None)
+
+    def says_yes(self, flag: str) -> bool:
+        return (self.last(flag) or "n")[0] in "yY"

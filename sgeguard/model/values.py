@@ -1,0 +1,124 @@
+"""Grid Engine's spelling of numbers, lists and ranges."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+_MULTIPLIERS = {"": 1, **{u: 1000**n for n, u in enumerate("kmgt", 1)}, **{u: 1024**n for n, u in enumerate("KMGT", 1)}}
+_WORDS = {"true": 1.0, "false": 0.0, "infinity": math.inf}
+_NUMBER = re.compile(r"([-+]?)(0[xX][0-9a-fA-F]{1,16}|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)([kmgtKMGT]?)", re.A)
+_CLOCK = re.compile(r"(\d*\.?\d*):(\d*\.?\d*):(\d*\.?\d*)", re.A)
+UNBOUNDED_SLOTS = 9999999
+
+
+@lru_cache(maxsize=4096)
+def parse_number(text: str) -> float | None:
+    """Any numeric or boolean value, or None where Grid Engine would refuse it. `2(A B)` is an RSMAP of two."""
+    text = text.partition("(")[0]
+    if len(text) > 64:
+        return None
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if clock := _CLOCK.fullmatch(text):
+        hours, minutes, seconds = (float("0" + part) for part in clock.groups())
+        return hours * 3600 + minutes * 60 + seconds
+    if not (found := _NUMBER.fullmatch(text)):
+        return None
+    sign, digits, unit = found.groups()
+    if digits[:2].lower() == "0x":
+        value = float(int(digits, 16))
+    elif digits.isdigit() and digits[0] == "0":
+        if set(digits) & set("89"):
+            return None
+        value = float(int(digits, 8))
+    else:
+        value = float(digits)
+    return (-value if sign == "-" else value) * _MULTIPLIERS[unit]
+
+
+def number(text: str | None, default: float = 0.0) -> float:
+    value = parse_number(text) if text else None
+    return default if value is None else value
+
+
+def whole(text: str | None, default: int = 0) -> int:
+    value = number(text, default)
+    return int(value) if math.isfinite(value) else UNBOUNDED_SLOTS
+
+
+def spell(value: float, kind: str = "INT") -> str:
+    """A value as one would type it. Rounds down, so the result never asks for more than there is."""
+    if not math.isfinite(value):
+        return "INFINITY"
+    if kind == "TIME":
+        return f"{int(value) // 3600}:{int(value) // 60 % 60:02}:{int(value) % 60:02}"
+    if kind == "MEMORY":
+        for unit in "TGMK":
+            if value >= _MULTIPLIERS[unit]:
+                return f"{math.floor(value / _MULTIPLIERS[unit] * 10) / 10:g}{unit}"
+    return str(int(value)) if value == int(value) else f"{math.floor(value * 1000) / 1000:g}"
+
+
+def split_outside_brackets(text: str, separators: str = ", \t") -> list[str]:
+    if "(" not in text and "[" not in text:
+        return [part for part in re.split(f"[{separators}]+", text) if part]
+    parts, start, depth = [], 0, 0
+    for mark in re.finditer(rf"[{separators}()\[\]]", text):
+        if mark[0] in "([":
+            depth += 1
+        elif mark[0] in ")]":
+            depth = max(0, depth - 1)
+        elif depth == 0:
+            parts.append(text[start : mark.start()])
+            start = mark.end()
+    return [part for part in [*parts, text[start:]] if part]
+
+
+@lru_cache(maxsize=1024)
+def split_list(text: str | None) -> tuple[str, ...]:
+    return () if not text or text.upper() == "NONE" else tuple(split_outside_brackets(text))
+
+
+def split_pairs(text: str | None) -> dict[str, str]:
+    """`a=1,b` as a mapping. A bare name means TRUE."""
+    return {name: value if equals else "TRUE" for name, equals, value in (p.partition("=") for p in split_list(text))}
+
+
+def join_pairs(pairs: Mapping[str, str]) -> str:
+    return ",".join(f"{name}={value}" for name, value in pairs.items()) or "NONE"
+
+
+def parse_slot_ranges(text: str) -> list[tuple[int, int]] | None:
+    """A PE's `n`, `n-m`, `-m`, `n-` or a list of those; None if malformed."""
+    ranges = []
+    for part in text.replace(" ", "").split(","):
+        found = re.fullmatch(r"(\d{0,9})(-?)(\d{0,9})(?::\d+)?", part, re.A)
+        if not found or not (found[1] or found[3]):
+            return None
+        low = int(found[1] or 1)
+        high = int(found[3] or UNBOUNDED_SLOTS) if found[2] else low
+        ranges.append((min(low, high), max(low, high)))
+    return ranges
+
+
+def task_ranges(text: str) -> list[range]:
+    """Array tasks as qstat lists them: `1,3-9:2`."""
+    found = re.findall(r"(\d{1,10})(?:-(\d{1,10})(?::(\d{1,10}))?)?", text, re.A)
+    return [range(int(low), int(high or low) + 1, int(step or 1) or 1) for low, high, step in found]
+
+
+def spell_tasks(ranges: Iterable[range]) -> str:
+    merged: list[range] = []
+    for part in sorted((part for part in ranges if part), key=lambda part: part.start):
+        part = range(part[0], part[0] + 1) if len(part) == 1 else part
+        if merged and merged[-1].step == part.step == 1 and merged[-1].stop >= part.start:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, part.stop))
+        else:
+            merged.append(part)
+    return ",".join(
+        str(part[0]) if len(part) == 1 else f"{part[0]}-{part[-1]}" + (f":{part.step}" if part.step > 1 else "")
+        for part in merged
+    )

@@ -1,0 +1,1 @@
+"""Proposes changes, proves them on the scheduler model and renders them."""

@@ -1,0 +1,1 @@
+"""Evidence to findings. A rule's docstring is its `explain` page."""

@@ -1,0 +1,1 @@
+"""The model of dispatch. Pure, and free of wording."""
