@@ -1,0 +1,161 @@
+"""Parses all pieces of a snapshot into one picture."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sgeguard.model.cluster import Cluster
+from sgeguard.model.job import Job
+from sgeguard.model.node import Node
+from sgeguard.model.objects import STATIC_LOADS
+from sgeguard.model.snapshot import Evidence, Snapshot
+from sgeguard.model.values import join_pairs, split_pairs
+from sgeguard.parse.job_text import parse_job_text, parse_qacct
+from sgeguard.parse.job_xml import parse_job_xml
+from sgeguard.parse.listing import Listing
+from sgeguard.parse.nvidia import merge_gpus, parse_smi
+from sgeguard.parse.partial import GUESSES, complete
+from sgeguard.parse.probe import parse_probe
+from sgeguard.parse.qconf import Configuration, parse_qconf
+from sgeguard.parse.qstat_text import read_qhost_text, read_qstat_text
+from sgeguard.parse.qstat_xml import read_qhost_xml, read_qstat_xml
+from sgeguard.parse.reservations import parse_qquota, parse_reservations
+
+
+def read_listing(snapshot: Snapshot) -> Listing:
+    listing = Listing()
+    for piece in snapshot.of("qstat-xml"):
+        read_qstat_xml(piece, listing, snapshot.utc_offset)
+    for piece in snapshot.of("qstat-text"):
+        read_qstat_text(piece, listing, snapshot.utc_offset)
+    for piece in snapshot.of("qhost-xml"):
+        read_qhost_xml(piece, listing)
+    for piece in snapshot.of("qhost-text"):
+        read_qhost_text(piece, listing)
+    return listing
+
+
+def _annotated(snapshot: Snapshot, jobs: dict[str, Job]) -> Iterator[Job]:
+    """Adds what the full listing leaves out: the kind of each hold, and which place is the master's."""
+    for piece in snapshot.of("holds", "masters"):
+        extra = Listing()
+        read_qstat_xml(piece, extra)
+        for job_id in extra.tasks.keys() & jobs.keys():
+            rows, job, updated = extra.tasks[job_id], jobs[job_id], []
+            for tasks in job.tasks:
+                if piece.kind == "holds" and "h" in tasks.state and (tasks.ids in rows or tasks.waiting):
+                    tasks = tasks._replace(holds=tasks.holds + piece.subject)
+                elif piece.kind == "masters" and tasks.ids in rows:
+                    master = [place[:2] for place in rows[tasks.ids].places]
+                    tasks = tasks._replace(places=tuple(sorted(tasks.places, key=lambda at: at[:2] not in master)))
+                updated.append(tasks)
+            yield replace(job, tasks=tuple(updated))
+
+
+def _jobs(snapshot: Snapshot, listing: Listing, everyone_listed: bool) -> dict[str, Job]:
+    jobs = listing.all_jobs()
+    for job in _annotated(snapshot, jobs):
+        jobs[job.id] = job
+    detailed = [job for piece in snapshot.of("job-xml") for job in parse_job_xml(piece)]
+    detailed += [job for piece in snapshot.of("job-text") for job in parse_job_text(piece, snapshot.utc_offset)]
+    for job in detailed:
+        if job.id in jobs:
+            jobs[job.id] = replace(job, tasks=jobs[job.id].tasks)
+        elif not everyone_listed:
+            jobs[job.id] = job
+    groups = {snapshot.user: snapshot.group, **{job.request.owner: job.request.group for job in detailed}}
+    for job in jobs.values():
+        if not job.request.group and groups.get(job.request.owner):
+            jobs[job.id] = replace(job, request=job.request._replace(group=groups[job.request.owner]))
+    return jobs
+
+
+def _refresh_loads(found: Configuration, listing: Listing) -> None:
+    """An admin's snapshot has old load values; qhost has the present ones."""
+    for name, host in found.objects.get("exechost", {}).items():
+        kept = {key: value for key, value in split_pairs(host.get("load_values")).items() if key in STATIC_LOADS}
+        layer = "g" if name == "global" else "h"
+        offers = listing.hosts.get(name, {}).items()
+        fresh = {key: item.value for key, item in offers if item.source in "lL" and item.layer == layer}
+        host["load_values"] = join_pairs({**fresh, **kept})
+
+
+def _unseen(snapshot: Snapshot, cluster: Cluster, listing: Listing) -> set[str]:
+    """For output that did not come from one whole reading: which parts of the picture are missing."""
+    hosts_read = bool(cluster.instances) and not any(host.opaque for host in cluster.hosts.values())
+    all_complexes = {"arch", "slots", "hostname"} <= cluster.complexes.keys()
+    named = {name.partition("@")[0] for name in listing.queues} | set(cluster.lists.get("queues", ()))
+    every_queue = any(piece.subject == "every queue" for piece in snapshot.of("qconf"))
+    running = [(job, tasks) for job in cluster.jobs.values() for tasks in job.tasks if tasks.running]
+    listed = sum(place.slots for job, tasks in running if job.request_known for place in tasks.places)
+    queues = cluster.all("queue")
+    seen = {
+        "complexes": all_complexes,
+        "queues": bool(listing.queues)
+        or (bool(queues) and named <= queues.keys() and (every_queue or bool(named) or (hosts_read and all_complexes))),
+        "queue settings": bool(queues) and named <= queues.keys() and all("h_vmem" in q for q in queues.values()),
+        "hosts": hosts_read,
+        "pes": False,
+        "quotas": bool(cluster.quotas or snapshot.of("no-quotas")),
+        "scheduler": bool(cluster.scheduling),
+        "configuration": bool(cluster.configuration),
+        "state": bool(listing.queues) and listed >= sum(queue.used for queue in listing.queues.values()),
+    }
+    return {"names", *(part for part, was_seen in seen.items() if not was_seen)}
+
+
+def read_nodes(evidence: Evidence, snapshot: Snapshot) -> Evidence:
+    """The same evidence with the probes of that snapshot."""
+    nodes, unprobed = {}, {}
+    for piece in snapshot.of("probe"):
+        if piece.error:
+            unprobed[piece.subject] = piece.error
+        else:
+            nodes[piece.subject] = parse_probe(piece.subject, piece.text)
+    for piece in snapshot.of("nvidia"):
+        name = evidence.cluster.find_host(piece.subject) or piece.subject
+        node, output = nodes.get(name, Node(name)), parse_smi(piece)
+        gpus = tuple(merge_gpus(list(node.gpus or ()), output.gpus)) or None
+        nodes[name] = replace(node, gpus=gpus, driver=output.driver or node.driver, driver_problem=output.problem)
+    return replace(evidence, snapshot=snapshot, nodes=nodes, unprobed=unprobed)
+
+
+def parse_snapshot(snapshot: Snapshot, gpu_resource: str = "", listing: Listing | None = None) -> Evidence:
+    """`listing` saves parsing it twice where the collector already had to."""
+    listing = listing or read_listing(snapshot)
+    configuration = [piece for piece in snapshot.of("qconf") if not piece.error]
+    found = parse_qconf(configuration)
+    whole = any(piece.subject in ("all", "borrowed") for piece in configuration)
+    if any(piece.subject == "borrowed" for piece in configuration):
+        _refresh_loads(found, listing)
+    everyone_listed = any(piece.subject == "all" for piece in snapshot.of("qstat-xml"))
+    reservations = [item for piece in snapshot.of("reservations") for item in parse_reservations(piece, snapshot.utc_offset)]
+    cluster = Cluster(
+        found.objects,
+        tuple(found.quotas.values()),
+        {name: queue.state for name, queue in listing.queues.items()},
+        _jobs(snapshot, listing, everyone_listed),
+        {item.id: item for item in reservations},
+        {piece.subject: tuple(piece.text.split()) for piece in snapshot.of("list")},
+        snapshot.taken_at,
+        snapshot.utc_offset,
+        "".join(piece.text.strip() for piece in snapshot.of("version")[:1]),
+        gpu_setting=gpu_resource,
+    )
+    guessed = [cluster]
+    if not whole:
+        in_use = {rules[0].quota: rules for piece in snapshot.of("qquota") for rules in parse_qquota(piece)}
+        unseen = frozenset(_unseen(snapshot, cluster, listing))
+        cluster = replace(cluster, unseen=unseen, quotas=cluster.quotas or tuple(in_use.values()))
+        selected = {piece.subject: set(piece.text.split()) for piece in snapshot.of("qselect") if not piece.error}
+        guessed = [complete(cluster, listing, selected, guess) for guess in GUESSES]
+    evidence = Evidence(
+        snapshot,
+        guessed[0],
+        tuple(guessed[1:]),
+        ended=tuple(record for piece in snapshot.of("qacct") for record in parse_qacct(piece)),
+        files={piece.subject: piece.text for piece in snapshot.of("file")},
+        loose_messages=tuple(line for piece in snapshot.of("messages") for line in piece.text.splitlines() if line),
+    )
+    return read_nodes(evidence, snapshot)

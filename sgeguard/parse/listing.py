@@ -1,0 +1,64 @@
+"""What qstat and qhost list, in the one form that their XML and text parsers share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from sgeguard.model.job import Job, Place, Tasks
+from sgeguard.model.objects import QueueState
+
+
+class Offered(NamedTuple):
+    """A line of -F: `hc:gpu=2` is the layer h, the source c and the value 2."""
+
+    layer: str
+    source: str
+    value: str
+
+
+@dataclass
+class ListedQueue:
+    slots: int
+    used: int = 0
+    qtype: str = "BIP"
+    state: QueueState = field(default_factory=QueueState)
+    offers: dict[str, Offered] = field(default_factory=dict)
+
+
+@dataclass
+class Listing:
+    queues: dict[str, ListedQueue] = field(default_factory=dict)
+    hosts: dict[str, dict[str, Offered]] = field(default_factory=dict)
+    hosts_in_full: set[str] = field(default_factory=set)  # listed with -F, so what is absent is not offered
+    jobs: dict[str, Job] = field(default_factory=dict)
+    tasks: dict[str, dict[str, Tasks]] = field(default_factory=dict)
+    _rows_seen: set[tuple[str, str]] = field(default_factory=set)
+
+    def next_output(self) -> None:
+        """Rows of one output add up; a later output of the same task replaces the earlier."""
+        self._rows_seen.clear()
+
+    def add_tasks(self, job: str, tasks: Tasks, role: str = "") -> None:
+        known = self.tasks.setdefault(job, {})
+        again = (job, tasks.ids) in self._rows_seen
+        self._rows_seen.add((job, tasks.ids))
+        if not tasks.places:
+            known.setdefault(tasks.ids, tasks)
+            return
+        (new,) = tasks.places
+        places = {place[:2]: place.slots for place in known[tasks.ids].places} if again else {}
+        # -g t prints a row a slot, and marks the master's, whose place must come first.
+        if role == "MASTER":
+            places = {new[:2]: max(1, places.get(new[:2], 0)), **places}
+        else:
+            places[new[:2]] = places.get(new[:2], 0) + new.slots
+        known[tasks.ids] = tasks._replace(places=tuple(Place(*where, slots) for where, slots in places.items()))
+
+    def all_jobs(self) -> dict[str, Job]:
+        return {key: replace(job, tasks=tuple(self.tasks.get(key, {}).values())) for key, job in self.jobs.items()}
+
+
+def places_of(instance: str, slots: int) -> tuple[Place, ...]:
+    queue, _, host = instance.partition("@")
+    return (Place(queue, host, slots),) if host else ()

@@ -1,0 +1,67 @@
+"""Recognises the sentences of the scheduler, qsub and the execution daemon. See grammars/messages.tsv."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from sgeguard import assets
+
+# Grid Engine cuts a message at 255 characters; a longer line is none, and would only slow the patterns.
+_LONGEST = 600
+_WRAPPER = re.compile(r"(?:Unable to run job: |Job \d+ |Your job (?!\d)|error reason\s+\d+:\s*|qsub: )")
+_HOLE = re.compile(r"\{(\w+)\}")
+
+
+class Message(NamedTuple):
+    implies: str
+    topic: str
+    meaning: str
+    values: dict[str, str]
+
+
+@cache
+def catalogue() -> list[list[str]]:
+    return [line.split("\t") for line in assets.read("grammars", "messages.tsv").splitlines() if line[:1] != "#"]
+
+
+def _fit(pattern: str, text: str) -> dict[str, str] | None:
+    """Each hole takes the text up to the next fixed part, so the time stays linear whatever the input."""
+    first, *rest = _HOLE.split(pattern)
+    lowered = "".join(letter.lower() if letter.isascii() else letter for letter in text)
+    if not lowered.startswith(first.lower()):
+        return None
+    at, values = len(first), {}
+    for index in range(0, len(rest), 2):
+        name, fixed = rest[index], rest[index + 1].lower()
+        last = index + 2 == len(rest)
+        end = lowered.rfind(fixed, at) if last else lowered.find(fixed, at)
+        if end < 0:
+            return None
+        values[name], at = text[at:end], end + len(fixed)
+    return values if text[at:] in ("", ".") else None
+
+
+@lru_cache(maxsize=4096)
+def recognise(text: str, nested: bool = False) -> Message | None:
+    if len(text) > _LONGEST:
+        return None
+    text = " ".join(text.split()).removesuffix(" Exiting.")
+    for implies, topic, pattern, meaning in catalogue():
+        if (implies == "reason") != nested or (values := _fit(pattern, text)) is None:
+            continue
+        inner = recognise(values["reason"], nested=True) if "reason" in values else None
+        said = meaning.format_map(values) + (f" {inner.meaning}" if inner else "")
+        return Message(implies, topic, said, {**values, **inner.values} if inner else values)
+    if not nested and (wrapper := _WRAPPER.match(text)):
+        inside = recognise(text[wrapper.end() :])
+        if inside is None and text.startswith("Unable to run job"):
+            return Message("rejected", "other", "qsub refused the job.", {})
+        return inside
+    return None
+
+
+def explain_message(text: str) -> Message | None:
+    """Also knows the parts of a message that people quote on their own."""
+    return recognise(text) or recognise(text, nested=True)

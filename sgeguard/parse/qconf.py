@@ -1,0 +1,139 @@
+"""The output of qconf -s…: any number of objects, each recognised by its attributes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from sgeguard.assets import grammar
+from sgeguard.model.errors import GuardError
+from sgeguard.model.objects import COMPLEX_COLUMNS, Filter, QuotaRule
+from sgeguard.model.snapshot import Piece
+from sgeguard.model.values import split_pairs
+
+FIRST_KEYS = {
+    "qname": "queue",
+    "hostname": "exechost",
+    "pe_name": "pe",
+    "group_name": "hostgroup",
+    "calendar_name": "calendar",
+    "ckpt_name": "checkpoint",
+    "algorithm": "scheduler",
+    "execd_spool_dir": "configuration",
+    "name": "named",
+}
+
+
+class Configuration(NamedTuple):
+    objects: dict[str, dict[str, dict[str, str]]]
+    quotas: dict[str, tuple[QuotaRule, ...]]
+
+
+def join_wrapped(text: str) -> str:
+    """Undoes qconf's backslash wrapping. The newlines move behind the line, so line numbers hold."""
+    if "\\" not in text:
+        return text
+
+    def join(found: re.Match[str]) -> str:
+        parts = [part.strip(" \t\n") for part in re.split(r"\\[ \t]*\n", found[0])]
+        return " ".join(parts).replace(", ", ",") + "\n" * found[0].count("\n")
+
+    return re.sub(r"^(?:.*\\[ \t]*\n+)+.*", join, text, flags=re.M)
+
+
+def _parse(name: str, text: str, piece: Piece, offset: int = 0) -> Any:
+    from lark import UnexpectedInput
+
+    try:
+        return grammar(name).parse(text)
+    except UnexpectedInput as error:
+        lines = text.splitlines() or [""]
+        at = error.line if 0 < error.line <= len(lines) else len(lines)
+        cause = "a quota set is cut off or malformed" if lines[at - 1].strip() == "{" or name == "quota" else ""
+        where = f"{piece.source or 'qconf'}:{piece.line + offset + at - 1}"
+        raise GuardError(f"{where}: {cause or 'not qconf output'}: {lines[at - 1].strip()[:60]!r}") from None
+
+
+def _quota_set(tree: Any) -> tuple[str, tuple[QuotaRule, ...]]:
+    settings = {str(node.data): str(node.children[0]) for node in tree.children if node.data != "rule"}
+    name = settings.get("name", "")
+    rules = []
+    for position, rule in enumerate((node for node in tree.children if node.data == "rule"), 1):
+        *parts, limits = rule.children
+        label = "".join(str(part.children[0]) for part in parts if part.data == "name")
+        filters = {
+            str(scope): Filter(tuple(map(str, members.children[0].children)), members.data == "each")
+            for scope, members in (part.children for part in parts if part.data == "filter")
+        }
+        rules.append(QuotaRule(name, position, label, filters, split_pairs(str(limits).strip())))
+    return name, tuple(rules) if settings.get("enabled", "true").lower() in ("true", "1") else ()
+
+
+def _split_objects(lines: list[str]) -> Iterator[dict[str, str]]:
+    current: dict[str, str] = {}
+    for line in lines:
+        key, *rest = line.split(None, 1)
+        in_instance = key == "hostname" and list(current) == ["qname"]
+        in_local_configuration = key == "execd_spool_dir" and "" in current and key not in current
+        if key == "#" or (key in FIRST_KEYS and not in_instance and not in_local_configuration):
+            if current:
+                yield current
+            current = {}
+        current["" if key == "#" else key] = rest[0].strip() if rest else "NONE"
+    if current:
+        yield current
+
+
+def _identify(attributes: dict[str, str]) -> tuple[str, str] | None:
+    first, name = next(iter(attributes.items()))
+    if first == "":
+        return "configuration", attributes.pop("")
+    kind = FIRST_KEYS.get(first)
+    if kind == "named":
+        marks = {"entries": "userset", "acl": "project", "default_project": "user"}
+        kind = next((marks[key] for key in marks if key in attributes), None)
+    if kind == "queue" and "hostname" in attributes:
+        return "instance", f"{name}@{attributes.pop('hostname')}"
+    return (kind, {"scheduler": "scheduler", "configuration": "global"}.get(kind, name)) if kind else None
+
+
+def _fold_instances(objects: dict[str, dict[str, dict[str, str]]]) -> None:
+    """`qconf -sq q@host` shows one instance. Those of a queue become that queue with an override a host."""
+    queues = objects.setdefault("queue", {})
+    shown = set(queues)
+    for name, attributes in objects.pop("instance", {}).items():
+        queue, _, host = name.partition("@")
+        if queue not in queues:
+            queues[queue] = {**attributes, "hostlist": host}
+        elif queue not in shown:
+            queues[queue]["hostlist"] += f" {host}"
+            for key, value in attributes.items():
+                if key in queues[queue] and queues[queue][key].partition(",[")[0] != value:
+                    queues[queue][key] += f",[{host}={value}]"
+
+
+def parse_qconf(pieces: list[Piece]) -> Configuration:
+    found = Configuration({}, {})
+    for piece in pieces:
+        columns: tuple[str, ...] = COMPLEX_COLUMNS
+        lines: list[str] = []
+        for token in _parse("qconf", join_wrapped(piece.text) + "\n", piece).children:
+            if token.type == "ATTRIBUTES":
+                lines += token.split("\n")
+            elif token.type == "HEADING":
+                lines.append(f"# {token.strip()[1:-1]}")
+            elif token.type == "COMPLEX_HEADER":
+                columns = (*COMPLEX_COLUMNS, *token.split()[len(COMPLEX_COLUMNS) :])
+            elif token.type == "COMPLEX":
+                cells = token.split()
+                names = [*columns, *(f"column {n + 1}" for n in range(len(columns), len(cells)))]
+                found.objects.setdefault("complex", {})[cells[0]] = dict(zip(names, cells))
+            else:
+                name, rules = _quota_set(_parse("quota", str(token), piece, token.line - 1))
+                found.quotas[name] = rules
+        for attributes in _split_objects(lines):
+            if identity := _identify(attributes):
+                found.objects.setdefault(identity[0], {})[identity[1]] = attributes
+    _fold_instances(found.objects)
+    return found

@@ -1,0 +1,87 @@
+"""queue.conf, read exactly as queue.pl reads it."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from sgeguard.assets import grammar
+from sgeguard.model.request import Origin
+from sgeguard.parse.text import wide_encoding
+
+_PERL_SPACE = " \t\r\f\v"
+
+
+class Line(NamedTuple):
+    """`kind` is command, wildcard, exact, default, unparsable or blank. `code` is `raw` without its comment."""
+
+    number: int
+    raw: str
+    code: str
+    kind: str = "blank"
+    name: str = ""
+    value: str = ""
+    text: str = ""
+
+    @property
+    def comment(self) -> str:
+        return self.raw[len(self.code) :]
+
+    @property
+    def is_rule(self) -> bool:
+        return self.kind in ("wildcard", "exact")
+
+
+class QueueConf(NamedTuple):
+    path: str
+    lines: tuple[Line, ...]
+    encoding: str | None = None  # set for a file in UTF-16 or UTF-32, which queue.pl cannot read
+    built_in: bool = False
+
+    @property
+    def text(self) -> str:
+        return "".join(line.raw + "\n" for line in self.lines)
+
+    @property
+    def command(self) -> Line | None:
+        return next((line for line in self.lines[::-1] if line.kind == "command"), None)
+
+    @property
+    def scheduler(self) -> str:
+        """Kaldi's slurm.pl and pbs.pl read the same format."""
+        command = self.command.text if self.command else ""
+        if re.search(r"\b(sbatch|srun)\b", command):
+            return "Slurm"
+        if re.search(r"\bbsub\b", command):
+            return "LSF"
+        code = " ".join(line.code for line in self.lines)
+        return "PBS" if re.search(r"-j (oe|eo)\b|[ ,:](ppn|select|walltime|ncpus)=", code) else "Grid Engine"
+
+    def origin(self, line: Line) -> Origin:
+        return Origin(self.path, line.number)
+
+    def rules(self, name: str) -> list[Line]:
+        return [line for line in self.lines if line.is_rule and line.name == name]
+
+
+def parse_queue_conf(text: str, path: str, built_in: bool = False) -> QueueConf:
+    raws = text.removesuffix("\n").split("\n") if text else []
+    codes = [raw.partition("#")[0].rstrip(_PERL_SPACE) if "#" in raw else raw for raw in raws]
+    nodes = iter(grammar("queue_conf").parse("".join(code + "\n" for code in codes)).children)
+    lines = []
+    for number, (raw, code) in enumerate(zip(raws, codes), 1):
+        if not code:
+            lines.append(Line(number, raw, code))
+            continue
+        node = next(nodes)
+        parts = {token.type: str(token) for token in node.children}  # type: ignore[union-attr]
+        name = parts.get("NAME") or parts.get("DEFAULT_NAME", "")
+        lines.append(Line(number, raw, code, str(node.data), name, parts.get("VALUE", ""), parts.get("TEXT", "")))
+    return QueueConf(path, tuple(lines), None, built_in)
+
+
+def decode_queue_conf(data: bytes, path: str) -> QueueConf:
+    """Bytes that are not UTF-8 are kept as they are, since queue.pl passes them on."""
+    if encoding := wide_encoding(data):
+        return parse_queue_conf(data.decode(encoding, "replace"), path)._replace(encoding=encoding)
+    return parse_queue_conf(data.decode("utf-8", "surrogateescape"), path)

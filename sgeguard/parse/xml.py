@@ -1,0 +1,47 @@
+"""XML as Grid Engine and nvidia-smi write it, which is not always well-formed."""
+
+from __future__ import annotations
+
+import re
+from xml.etree.ElementTree import Element, ParseError, fromstring
+
+from sgeguard.model.errors import MAX_NESTING, GuardError
+from sgeguard.model.snapshot import Piece
+
+_CONTROLS = {code: "?" for code in range(32) if chr(code) not in "\t\n\r"}
+_BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)")
+
+
+def _mended(text: str) -> str:
+    """qstat prints nameless tags, and lets control characters and ampersands in names through."""
+    text = text.replace("<>", "<element>").replace("</>", "</element>").translate(_CONTROLS)
+    return _BARE_AMPERSAND.sub("&amp;", text.encode(errors="replace").decode())
+
+
+def parse_xml(piece: Piece) -> Element:
+    where = piece.source or piece.kind
+    text = re.sub(r"\A\s*<\?xml[^>]*\?>", "", piece.text).replace(" xmlns=", " namespace=", 1)
+    if "<!ENTITY" in text:
+        raise GuardError(f"{where}: the XML declares entities, which no Grid Engine or nvidia-smi output does")
+    try:
+        try:
+            root = fromstring(text)
+        except (ParseError, UnicodeError):
+            root = fromstring(_mended(text))
+    except ParseError as error:
+        cause = "is cut off" if error.code in (3, 5) else f"is malformed ({str(error).partition(':')[0]})"
+        line = piece.line + error.position[0] - 1
+        raise GuardError(f"{where}:{line}: the XML {cause}; save the command's whole output again") from None
+    level = [root]
+    for _ in range(MAX_NESTING):
+        if not (level := [child for element in level for child in element if len(child)]):
+            return root
+    raise GuardError(f"{where}: the XML is nested more than {MAX_NESTING} deep")
+
+
+def text_of(element: Element, path: str) -> str:
+    return (element.findtext(path) or "").strip()
+
+
+def texts_of(element: Element | None, tag: str) -> tuple[str, ...]:
+    return () if element is None else tuple((found.text or "").strip() for found in element.iter(tag))
