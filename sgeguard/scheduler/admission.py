@@ -1,0 +1,168 @@
+"""What qsub and the master refuse at submission."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from os.path import basename
+from typing import NamedTuple
+
+from sgeguard.model.cluster import Cluster
+from sgeguard.model.names import short_host
+from sgeguard.model.objects import Complex
+from sgeguard.model.request import Request
+from sgeguard.model.submission import Submission
+from sgeguard.model.values import parse_number, parse_slot_ranges, split_list, whole
+from sgeguard.parse.expression import is_literal, is_valid
+from sgeguard.parse.qsub import FOREIGN_OPTIONS, resource_pairs
+from sgeguard.scheduler.eligibility import barring_list, barring_projects, matching_pes, selects
+from sgeguard.scheduler.usage import run_time
+
+_YES_OR_NO = ("-b", "-j", "-now", "-r", "-R", "-shell", "-sync", "-pty")
+_FORMS = {
+    **dict.fromkeys(_YES_OR_NO, r"(?i)y(es)?|no?"),
+    "-t": r"0*[1-9]\d{0,9}([-:]\d{1,10}(:\d{1,10})?)?",
+    "-tc": r"\d+",
+    "-p": r"[-+]?\d{1,4}",
+    "-w": "[ewnpv]",
+    "-a": r"(\d{8}|\d{10}|\d{12})(\.\d\d)?",
+    "-m": "[beasn,]+",
+}
+
+
+class Refusal(NamedTuple):
+    """`key` is the part of the request at fault, as in Origins. `known` holds the names that would do."""
+
+    kind: str
+    key: str
+    value: str
+    reason: str = ""
+    known: tuple[str, ...] = ()
+
+
+def _bad_value(entry: Complex, value: str) -> str | None:
+    if not entry.numeric:
+        instance_as_name = entry.name == "qname" and "@" in value
+        return "instance" if instance_as_name else None if is_valid(value) else "expression"
+    amount = parse_number(value) if "(" not in value or entry.type == "RSMAP" else None
+    if amount is None:
+        return entry.type
+    return "amount" if entry.consumed and not 0 <= amount < math.inf else None
+
+
+def _resources(cluster: Cluster, submission: Submission) -> Iterator[Refusal]:
+    soft = (option for option in submission.options if option.soft and option.flag == "-l" and option.values)
+    requests = [(*pair, False) for pair in submission.request.resources]
+    requests += [(*pair, True) for option in soft for pair in resource_pairs(option.values[0])]
+    for written, value, is_soft in requests:
+        key, entry = f"-l {written}", cluster.complexes.get(cluster.full_name(written))
+        if entry is None:
+            if "complexes" not in cluster.unseen or written in cluster.lists.get("unknown resources", ()):
+                known = (name for name, other in cluster.complexes.items() if other.requestable != "NO")
+                yield Refusal("resource", key, written, known=tuple(known))
+        elif entry.name == "slots" or entry.requestable == "NO":
+            yield Refusal("value", key, value, "slots" if entry.name == "slots" else "unrequestable")
+        elif is_soft and entry.consumed:
+            yield Refusal("value", key, value, "soft")
+        elif reason := _bad_value(entry, value):
+            yield Refusal("value", key, value, reason)
+        elif entry.type == "HOST" and is_literal(value) and "queues" not in cluster.unseen:
+            others = (*cluster.lists.get("submit hosts", ()), *cluster.lists.get("admin hosts", ()), "localhost")
+            if not cluster.find_host(value) and short_host(value) not in map(short_host, others):
+                yield Refusal("value", key, value, "host", tuple(cluster.hosts))
+
+
+def _placement(cluster: Cluster, submission: Submission) -> Iterator[Refusal]:
+    request = submission.request
+    soft = [entry for option in submission.options if option.soft and option.flag == "-q" for entry in option.values]
+    for key, entries in (("-q", (*request.queues, *split_list(",".join(soft)))), ("-masterq", request.master_queues)):
+        for entry in entries if "queues" not in cluster.unseen else ():
+            if not any(selects(cluster, [entry], instance) for instance in cluster.instances):
+                yield Refusal("queue", key, entry, known=tuple(dict.fromkeys(i.queue for i in cluster.instances)))
+    if request.queues and cluster.all("complex").get("qname", {}).get("requestable") == "NO":
+        yield Refusal("value", "-q", ",".join(request.queues), "unrequestable")
+    if request.pe and not matching_pes(cluster, request.pe):
+        yield Refusal("pe", "-pe", request.pe, known=tuple(cluster.all("pe")))
+    elif request.pe in cluster.lists.get("unknown pes", ()):
+        yield Refusal("pe", "-pe", request.pe)
+    if "names" not in cluster.unseen:
+        if request.checkpoint and request.checkpoint not in cluster.lists.get("checkpoints", ()):
+            yield Refusal("name", "-ckpt", request.checkpoint, known=cluster.lists.get("checkpoints", ()))
+        if request.reservation and request.reservation not in cluster.reservations:
+            yield Refusal("name", "-ar", request.reservation, known=tuple(cluster.reservations))
+    reservation = cluster.reservations.get(request.reservation)
+    if reservation and reservation.end - max(reservation.start, cluster.now) < run_time(request) < math.inf:
+        yield Refusal("value", "-l h_rt", request.value("h_rt") or "", "reservation")
+
+
+def usable_projects(cluster: Cluster, request: Request) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name, project in cluster.all("project").items()
+        if not barring_list(cluster, request, project, ("acl", "xacl"))
+        and not barring_projects(name, cluster.configuration)
+    )
+
+
+def _people(cluster: Cluster, submission: Submission, host: str) -> Iterator[Refusal]:
+    request, configuration = cluster.canonical(submission.request), cluster.configuration
+    if "names" in cluster.unseen:
+        return
+    usable = usable_projects(cluster, request)
+    if request.project and request.project not in usable:
+        reason = "barred" if request.project in cluster.all("project") else "unknown"
+        yield Refusal("project", "-P", request.project, reason, usable)
+    elif not request.project and (configuration.get("enforce_project") == "true" or barring_projects("", configuration)):
+        yield Refusal("project", "-P", "", "required", usable)
+    if setting := barring_list(cluster, request, configuration):
+        yield Refusal("user", "", request.owner, setting)
+    if configuration.get("enforce_user") == "true" and request.owner not in cluster.all("user"):
+        yield Refusal("user", "", request.owner, "enforce_user true")
+    if whole(submission.last("-p")) > 0 and request.owner not in cluster.lists.get("operators", ()):
+        yield Refusal("value", "-p", submission.last("-p") or "", "priority")
+    if submission.last("-dl") and not cluster.lists_user("deadlineusers", request.owner, request.group):
+        yield Refusal("user", "-dl", request.owner, "deadlineusers")
+    submit_hosts = cluster.lists.get("submit hosts")
+    if host and submit_hosts is not None and short_host(host) not in map(short_host, submit_hosts):
+        yield Refusal("host", "", host, known=submit_hosts)
+
+
+def _counts(cluster: Cluster, submission: Submission) -> Iterator[Refusal]:
+    first, last, step = [*map(int, re.findall(r"[0-9]{1,10}", submission.last("-t") or "")), 1, 1, 1][:3]
+    counts = {
+        "max_aj_tasks": len(range(first, last + 1, step or 1)),
+        "max_jobs": len(cluster.jobs) + 1,
+        "max_u_jobs": sum(job.request.owner == submission.request.owner for job in cluster.jobs.values()) + 1,
+    }
+    for setting, count in counts.items():
+        if 0 < (most := whole(cluster.configuration.get(setting))) < count:
+            yield Refusal("count", "-t" if setting == "max_aj_tasks" else "", str(count), f"{setting} {most}")
+
+
+def form_refusals(submission: Submission, classic: bool = False) -> Iterator[Refusal]:
+    """What any Grid Engine refuses, whatever its configuration."""
+    request = submission.request
+    for flag, values, _, _, problem in submission.options:
+        if problem or (classic and flag in FOREIGN_OPTIONS):
+            yield Refusal("option", flag, flag, problem or "unknown")
+        elif flag in _FORMS and not re.fullmatch(_FORMS[flag], values[0]):
+            yield Refusal("option", flag, values[0], "malformed")
+    if request.pe and not all(low > 0 for low, _ in parse_slot_ranges(request.slots) or [(0, 0)]):
+        yield Refusal("option", "-pe", request.slots, "malformed")
+    if request.master_queues and not request.pe:
+        yield Refusal("option", "-masterq", "-masterq", "needs -pe")
+    name = submission.last("-N") or basename("".join(submission.script.split()[:1]))
+    if found := re.search(r"^[0-9]|[/:@\\*?]|[^!-~]|^(?i:none|all|template)$", name):
+        yield Refusal("job name", "-N", name, found[0])
+
+
+def refusals(cluster: Cluster, submission: Submission, host: str = "") -> list[Refusal]:
+    """`host` is where qsub would run."""
+    return [
+        *form_refusals(submission, cluster.classic),
+        *_resources(cluster, submission),
+        *_placement(cluster, submission),
+        *_people(cluster, submission, host),
+        *_counts(cluster, submission),
+    ]

@@ -1,0 +1,127 @@
+"""Finds the conditions that keep a job out, by imposing them one at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from sgeguard.scheduler.limits import GATE, NO_MASTER, Condition, HostKind, Limit, Offers, QueueOffer
+from sgeguard.scheduler.placement import Placer, demand, left
+from sgeguard.scheduler.usage import Usage
+
+# What the user chose comes first, so that it frames the blame instead of taking it.
+_ORDER = (
+    *("in reservation", "queue", "master queue", "hostname", "access", "project", "forced", "qtype", "checkpoint"),
+    *("pe_list", "allocation_rule", "pe slots", "slots", "load cap", "resource", "exclusive", "quota"),
+    *("state", "closing", "reserved", "load", "subordinate", "user jobs", "tasks"),
+)
+
+
+class Shortfall(NamedTuple):
+    """A limit that falls short in one queue on some hosts."""
+
+    hosts: tuple[str, ...]
+    queue: str
+    limit: Limit
+    free: float
+
+
+def conditions_of(offers: Offers) -> list[Condition]:
+    def rank(condition: Condition) -> tuple[int, str]:
+        return _ORDER.index("hostname" if condition.name == "hostname" else condition.kind), condition.name
+
+    return sorted({limit.condition for kind in offers.kinds for queue in kind.queues for limit in queue.limits}, key=rank)
+
+
+@dataclass(frozen=True, eq=False)
+class Cause:
+    """`condition` cannot be met together with those not in `waived`, which can be met without it."""
+
+    condition: Condition
+    offers: Offers
+    usage: Usage
+    waived: frozenset[Condition]
+
+    @cached_property
+    def candidates(self) -> list[tuple[HostKind, QueueOffer]]:
+        """The queues that would do, but for this condition."""
+        placer = Placer(self.usage, self.waived | {self.condition})
+
+        def usable(kind: HostKind, queue: QueueOffer) -> bool:
+            single = Offers("", 1, int(self.offers.one_host), (HostKind(kind.hosts, (queue,)),))
+            return bool(placer.contributing(single))
+
+        return [(kind, queue) for kind in placer.contributing(self.offers) for queue in kind.queues if usable(kind, queue)]
+
+    @cached_property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(host for kind, _ in self.candidates for host in kind.hosts))
+
+    @cached_property
+    def shortfalls(self) -> list[Shortfall]:
+        """For each candidate queue, the tightest of this condition's limits."""
+        found = []
+        for kind, queue in self.candidates:
+            limits = [limit for limit in queue.limits if limit.condition == self.condition]
+            free = [(-1 if x.counting in (GATE, NO_MASTER) else left(x, kind.hosts[0], self.usage), x) for x in limits]
+            if free:
+                amount, limit = min(free, key=lambda pair: pair[0])
+                found.append(Shortfall(kind.hosts, queue.queue, limit, max(0, amount)))
+        return found
+
+    @cached_property
+    def most_slots(self) -> int:
+        """The largest size that would meet this condition too."""
+        return Placer(self.usage, self.waived).most_slots(self.offers, self.offers.size - 1)
+
+    @cached_property
+    def together_with(self) -> list[Condition]:
+        """The fewest other conditions without which this one could be met. Empty if it fails on its own."""
+        waived, needed = set(self.waived), []
+        for other in conditions_of(self.offers):
+            if other != self.condition and other not in waived:
+                if Placer(self.usage, waived | {other}).place(self.offers):
+                    needed.append(other)
+                else:
+                    waived.add(other)
+        return needed
+
+    def holders(self) -> Iterator[tuple[str, str, float]]:
+        """Who holds what is short: job, host and amount."""
+        seen = set()
+        for hosts, _, limit, free in self.shortfalls:
+            for host in hosts if limit.local else hosts[:1]:
+                key = limit.key(host)
+                if key not in seen and (free < demand(limit, self.offers.size, True) or not free):
+                    seen.add(key)
+                    yield from ((job, key[1], amount) for job, amount in self.usage.held(key, limit.at).items())
+
+
+def find_causes(offers: Offers, usage: Usage, waived: Set[Condition] = frozenset()) -> list[Cause]:
+    """Every independent cause. With all of them waived, the job would fit."""
+    if Placer(usage, waived).place(offers):
+        return []
+    conditions = [condition for condition in conditions_of(offers) if condition not in waived]
+    off = {*conditions, *waived}
+    if not Placer(usage, off).place(offers):
+        return [] if waived else [Cause(Condition("hosts"), offers, usage, frozenset(off))]
+    causes = []
+    for condition in conditions:
+        off.remove(condition)
+        if not Placer(usage, off).place(offers):
+            causes.append(Cause(condition, offers, usage, frozenset(off)))
+            off.add(condition)
+    return causes
+
+
+def funnel(offers: Offers, usage: Usage) -> Iterator[tuple[Condition, list[str]]]:
+    """The hosts left after each condition, up to the first that leaves none."""
+    conditions = conditions_of(offers)
+    for at, condition in enumerate(conditions):
+        placer = Placer(usage, set(conditions[at + 1 :]))
+        hosts = [host for kind in placer.contributing(offers) for host in kind.hosts] if placer.place(offers) else []
+        yield condition, hosts
+        if not hosts:
+            return

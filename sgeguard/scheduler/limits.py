@@ -1,0 +1,67 @@
+"""The unit of the model: every rule of dispatch is a limit on the slots that one queue instance can give."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+# How a limit counts.
+GATE = "gate"  # admits nothing
+NO_MASTER = "no master"  # admits anything but the master slot
+ONLY_MASTER = "only master"  # admits just the master slot
+PER_SLOT = "per slot"  # `need` for each slot
+PER_JOB = "per job"  # `need` once, where the master is
+PER_HOST = "per host"  # `need` once on each host
+CEILING = "ceiling"  # admits anything while others use no more than `capacity`
+
+COUNTING = {"YES": PER_SLOT, "JOB": PER_JOB, "HOST": PER_HOST}
+
+# A counter is (layer, object, resource). With a host, or "" if all hosts share it, it is a key into Usage.
+Counter = tuple[str, str, str]
+Key = tuple[Counter, str]
+
+
+class Condition(NamedTuple):
+    """One thing that a job needs, such as ("resource", "gpu"). Causes are conditions that cannot be met."""
+
+    kind: str
+    name: str = ""
+
+
+class Limit(NamedTuple):
+    condition: Condition
+    layer: str
+    counting: str = GATE
+    need: float = 1
+    capacity: float = 0
+    counter: Counter | None = None
+    local: bool = True  # each host has its own counter
+    offered: str = ""  # what was there instead, as configured
+    at: float = 0  # count only the jobs that will still run then
+
+    def key(self, host: str) -> Key:
+        return self.counter or (self.layer, *self.condition), host if self.local else ""
+
+
+class QueueOffer(NamedTuple):
+    queue: str
+    limits: tuple[Limit, ...]
+
+
+class HostKind(NamedTuple):
+    """Hosts that are alike for one request, and so are matched once."""
+
+    hosts: tuple[str, ...]
+    queues: tuple[QueueOffer, ...]
+
+
+class Offers(NamedTuple):
+    """What a cluster offers one request under one PE. `per_host` is 0 where slots may be split freely."""
+
+    pe: str
+    size: int
+    per_host: int
+    kinds: tuple[HostKind, ...]
+
+    @property
+    def one_host(self) -> bool:
+        return self.per_host == self.size
