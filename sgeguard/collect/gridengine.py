@@ -1,0 +1,204 @@
+"""Reads a cluster in a fixed number of calls, made side by side."""
+
+from __future__ import annotations
+
+import grp
+import os
+import pwd
+import re
+import socket
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+from sgeguard.collect.programs import Finished, ask_grid_engine
+from sgeguard.model.errors import GuardError
+from sgeguard.model.job import Job
+from sgeguard.model.request import Request
+from sgeguard.model.snapshot import Piece, Snapshot
+from sgeguard.model.values import task_ranges
+from sgeguard.parse.evidence import read_listing
+from sgeguard.parse.listing import Listing
+from sgeguard.parse.scrub import scrub
+
+_LISTS = {
+    "-sel": "hosts",
+    "-sql": "queues",
+    "-spl": "pes",
+    "-shgrpl": "hostgroups",
+    "-sul": "usersets",
+    "-sprjl": "projects",
+    "-scall": "calendars",
+    "-suserl": "users",
+    "-sconfl": "configurations",
+    "-sckptl": "checkpoints",
+    "-ss": "submit hosts",
+    "-sh": "admin hosts",
+    "-sm": "managers",
+    "-so": "operators",
+}
+_ONE_BY_ONE = {"pes": "-sp", "hostgroups": "-shgrp", "projects": "-sprj", "calendars": "-scal", "hosts": "-se"}
+_MOST_QUESTIONS = 60
+_MOST_NAMED_JOBS = 2000
+_EVERYONE = ("-u", "*", "-xml")
+
+
+class Interest(NamedTuple):
+    """What will be asked, so that only those jobs are read in detail."""
+
+    jobs: Sequence[str] = ()  # ids, each perhaps with a task
+    waiting_of: str = ""  # an owner, or "*"
+    everything: bool = False
+    requests: Sequence[Request] = ()
+    accounting: bool = True
+
+
+def blank_snapshot() -> Snapshot:
+    """Who is asking, where and when."""
+    try:
+        account = pwd.getpwuid(os.getuid())
+        user, home, group = account.pw_name, account.pw_dir, grp.getgrgid(os.getgid()).gr_name
+    except KeyError:
+        user, home, group = os.environ.get("USER", ""), os.path.expanduser("~"), ""
+    # Debian's clients default to this root without exporting it.
+    cell = os.path.join(os.environ.get("SGE_ROOT") or "/var/lib/gridengine", os.environ.get("SGE_CELL") or "default")
+    return Snapshot((), time.time(), time.localtime().tm_gmtoff, user, group, socket.gethostname(), home, cell)
+
+
+def _with_predecessors(jobs: dict[str, Job], wanted: Iterable[str]) -> list[Job]:
+    found: dict[str, Job] = {}
+    pending = list(wanted)
+    while pending:
+        if (job := jobs.get(pending.pop())) and job.id not in found:
+            found[job.id] = job
+            pending += (*job.predecessors, *job.array_predecessors)
+    return list(found.values())
+
+
+class _Reader:
+    def __init__(self, pool: ThreadPoolExecutor, timeout: float) -> None:
+        self.pool, self.timeout = pool, timeout
+
+    def ask(self, *argv: str) -> Finished:
+        return ask_grid_engine(argv, self.timeout)
+
+    def piece(self, kind: str, subject: str, *argv: str) -> list[Piece]:
+        done = self.ask(*argv)
+        if kind in ("qstat-xml", "job-xml") and "<" not in done.out:
+            raise GuardError(f"{argv[0]} failed: {done.complaint or 'it printed nothing'}; run sgeguard where it works")
+        return [scrub(Piece(kind, done.out, subject, source=argv[0]))] if done.out else []
+
+    def later(self, kind: str, subject: str, *argv: str) -> Future[list[Piece]]:
+        return self.pool.submit(self.piece, kind, subject, *argv)
+
+    def configuration(self, users: set[str] | None) -> list[Piece]:
+        """Two calls whatever the size: one for the names, and one chain for the objects."""
+        # qconf prints lists with nothing between them, so the scheduler's configuration serves as a divider.
+        done = self.ask("qconf", *(word for flag in _LISTS for word in (flag, "-ssconf")))
+        parts = re.split(r"^algorithm .*\n(?:\S+ .*\n)+?(?=algorithm |\S+\n|\Z)", done.out, flags=re.M)
+        if len(parts) <= len(_LISTS):
+            return [Piece("qconf", "", error=done.complaint or "qconf printed nothing")]
+        names = {name: [line for line in part.splitlines() if " " not in line] for name, part in zip(_LISTS.values(), parts)}
+        names["operators"] += names.pop("managers")
+        names["users"] = [user for user in names["users"] if users is None or user in users]
+        for _ in range(20):
+            chain = ["-sc", "-ssconf", "-sconf", ",".join(["global", *names["configurations"]]), "-se", "global"]
+            chain += [word for kind, flag in _ONE_BY_ONE.items() for name in names[kind] for word in (flag, name)]
+            for flag, listed in (("-sq", ["*"] * bool(names["queues"])), ("-su", names["usersets"]), ("-suser", names["users"])):
+                chain += [flag, ",".join(listed)] if listed else []
+            done = self.ask("qconf", *chain, "-srqs")
+            trouble = set(re.findall(r"[\w.@-]+", re.sub(r"(?i)no resource quota set.*", "", done.err)))
+            if done.status == 0 or not trouble:
+                kept = ("checkpoints", "submit hosts", "admin hosts", "operators")
+                lists = [Piece("list", "\n".join(names[name]), name) for name in kept]
+                return [Piece("qconf", done.out, "all", source="qconf"), *lists]
+            # One host that no longer resolves, or an object deleted just now, ends the whole chain.
+            remaining = {kind: [name for name in listed if name not in trouble] for kind, listed in names.items()}
+            if remaining == names:
+                break
+            names = remaining
+        return [Piece("qconf", "", error=done.complaint)]
+
+    def reservations(self) -> list[Piece]:
+        try:
+            ids = re.findall(r"<id>(\d+)</id>", self.ask("qrstat", *_EVERYONE).out)
+        except GuardError:
+            return []  # old releases have no qrstat; an absent master is reported by the other calls
+        return self.piece("reservations", "", "qrstat", "-ar", ",".join(ids), "-xml") if ids else []
+
+    def version(self) -> list[Piece]:
+        return [Piece("version", self.ask("qstat", "-help").out.partition("\n")[0])]
+
+    def accounting(self, job: str) -> list[Piece]:
+        try:
+            return self.piece("qacct", "", "qacct", "-j", job)
+        except GuardError:
+            return [Piece("qacct", "", job, "qacct did not answer in time; raise --timeout")]
+
+    def details(self, listing: Listing, interest: Interest, reserved: bool) -> Iterator[Future[list[Piece]]]:
+        jobs = listing.all_jobs()
+        asked = _asked(jobs, interest)
+        running = [job for job in jobs.values() if any(tasks.places for tasks in job.tasks)]
+        # One job of each owner gives the group that quotas go by.
+        samples = running if reserved else {job.request.owner: job for job in running}.values()
+        ids = sorted({job.id for job in (*asked, *samples)})
+        if ids and (asked or interest.requests):
+            yield self.later("job-xml", "", "qstat", "-xml", "-j", ",".join(ids) if len(ids) < _MOST_NAMED_JOBS else "*")
+        if any("h" in tasks.state for job in asked for tasks in job.tasks):
+            yield from (self.later("holds", kind, "qstat", "-s", f"h{kind}", *_EVERYONE) for kind in "uos")
+        if any(len(tasks.places) > 1 for job in running for tasks in job.tasks):
+            yield self.later("masters", "", "qstat", "-s", "rs", *_EVERYONE)
+        for job_id, _, task in (name.partition(".") for name in interest.jobs if interest.accounting):
+            listed = (part for tasks in jobs[job_id].tasks for part in task_ranges(tasks.ids)) if job_id in jobs else ()
+            if job_id not in jobs or (task and not any(int(task) in part for part in listed)):
+                yield self.pool.submit(self.accounting, job_id)
+
+    def selection(self, flag: str, value: str) -> list[Piece]:
+        done = self.ask("qselect", flag, value)
+        if flag == "-l":
+            return [Piece("list", value.partition("=")[0], "unknown resources")] * ("unknown resource" in done.err)
+        unknown = [Piece("list", value, "unknown pes")] * (flag == "-pe" and "no such parallel" in done.err)
+        return [Piece("qselect", done.out, f"{flag} {value}"), *unknown]
+
+    def without_qconf(self, requests: Sequence[Request]) -> Iterator[Future[list[Piece]]]:
+        """What a submit host may ask instead."""
+        questions: dict[tuple[str, str], None] = {}
+        for request in requests:
+            groups = (entry.partition("@@")[2] for entry in (*request.queues, *request.master_queues))
+            asked = [("-U", request.owner), ("-pe", request.pe), *(("-q", f"*@@{name}") for name in groups if name)]
+            asked += [("-l", f"{name}=1") for name, _ in request.resources]
+            questions.update({(flag, value): None for flag, value in asked if value})
+        for flag, value in list(questions)[:_MOST_QUESTIONS]:
+            yield self.pool.submit(self.selection, flag, value)
+            if flag == "-U":
+                yield self.later("qquota", value, "qquota", "-u", value, "-xml")
+        yield self.later("qstat-xml", "", "qstat", "-F", "-s", "z", "-explain", "aAcE", "-xml")
+
+
+def _asked(jobs: dict[str, Job], interest: Interest) -> list[Job]:
+    if interest.everything:
+        return list(jobs.values())
+    waiting = [job.id for job in jobs.values() if job.waiting and interest.waiting_of in ("*", job.request.owner)]
+    return _with_predecessors(jobs, [*waiting, *(name.partition(".")[0] for name in interest.jobs)])
+
+
+def read_cluster(interest: Interest, timeout: float, borrowed: Sequence[Piece] = ()) -> tuple[Snapshot, Listing]:
+    """`borrowed` is an admin's reading of the configuration, used where qconf is denied."""
+    snapshot = blank_snapshot()
+    with ThreadPoolExecutor(6) as pool:
+        reader = _Reader(pool, timeout)
+        state = reader.later("qstat-xml", "all", "qstat", "-f", "-r", "-ext", "-s", "a", "-explain", "aAcE", *_EVERYONE)
+        configuration = pool.submit(reader.configuration, None if interest.everything else {snapshot.user})
+        reservations, version = pool.submit(reader.reservations), pool.submit(reader.version)
+        snapshot = snapshot.plus(state.result())
+        listing = read_listing(snapshot)
+        pending = [reservations, version, configuration]
+        pending += reader.details(listing, interest, bool(reservations.result()))
+        if denied := bool(configuration.result()[0].error):
+            pending.append(reader.later("qhost-xml", "all", "qhost", "-F", "-xml"))
+            asked = _asked(listing.all_jobs(), interest)
+            own = [*interest.requests, *[Request(snapshot.user)] * interest.everything]
+            pending += () if borrowed else reader.without_qconf([*own, *(job.request for job in asked if job.waiting)])
+        snapshot = snapshot.plus(piece for future in pending for piece in future.result())
+    return (snapshot.plus(borrowed), read_listing(snapshot)) if denied else (snapshot, listing)

@@ -1,0 +1,138 @@
+"""Runs small scripts as Grid Engine jobs, and always removes them again."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sgeguard.collect.files import read_if_there
+from sgeguard.collect.programs import ask_grid_engine, run
+from sgeguard.collect.progress import progress
+from sgeguard.model.errors import GuardError
+
+_LIBRARIES = ("{root}/lib/*/libdrmaa.so*", "/usr/lib/gridengine-drmaa/lib/libdrmaa.so*", "/usr/lib64/libdrmaa.so*")
+# Debian's libdrmaa pulls in jemalloc, which needs more static thread-local storage than dlopen has left.
+_LOADER_HELP = ({"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=16384"}, {"LD_PRELOAD": "libjemalloc.so.2"})
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass
+class SmallJob:
+    arguments: Sequence[str]
+    script: str
+    id: str = ""
+    refusal: str = ""
+    output: str | None = None
+    through: str = ""
+
+
+def _library() -> str | None:
+    patterns = (os.environ.get("DRMAA_LIBRARY_PATH", ""), *_LIBRARIES)
+    root = glob.escape(os.environ.get("SGE_ROOT", ""))
+    return next((path for pattern in patterns for path in sorted(glob.glob(pattern.replace("{root}", root)))), None)
+
+
+def _by_drmaa(calls: list[list[str]], cell: str, timeout: float) -> list[dict[str, str]] | None:
+    """None if libdrmaa cannot be used. Then nothing was submitted."""
+    library = _library()
+    root, name = os.path.split(cell)
+    # The child gets our module path, so that it imports nothing from the working directory.
+    child = [sys.executable, "-c", "import sys; sys.path[:] = sys.argv[1:]; from sgeguard.collect.drmaa_child import main; main()"]
+    package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    for help_ in _LOADER_HELP if library else ():
+        environment = {"DRMAA_LIBRARY_PATH": library or "", "SGE_ROOT": root, "SGE_CELL": name, **help_}
+        done = run([*child, *filter(None, sys.path), package_parent], timeout + len(calls), json.dumps(calls), environment)
+        if "ready\n" in done.out:
+            answers = [json.loads(line) for line in done.out.splitlines() if line.startswith("{")]
+            return answers + [{"error": "DRMAA gave no answer"}] * (len(calls) - len(answers))
+    return None
+
+
+def _by_qsub(call: list[str], timeout: float) -> dict[str, str]:
+    done = ask_grid_engine(["qsub", "-terse", *call], timeout)
+    found = re.search(r"^\d+", done.out, re.M)
+    return {"id": found[0]} if found else {"error": done.complaint}
+
+
+@contextmanager
+def _signals(handler: signal.Handlers | None) -> Iterator[None]:
+    """None makes a termination unwind as Ctrl-C does."""
+    before = [signal.signal(number, signal.default_int_handler if handler is None else handler) for number in _STOP_SIGNALS]
+    try:
+        yield
+    finally:
+        for number, old in zip(_STOP_SIGNALS, before):
+            signal.signal(number, old)
+
+
+class Batch:
+    """All its jobs share one random name, by which they are deleted even if an id was lost."""
+
+    def __init__(self, cell: str, timeout: float) -> None:
+        self.cell, self.timeout = cell, timeout
+        self.name = f"sgeguard-{os.urandom(6).hex()}"
+        self.folder = ""
+
+    def run(self, jobs: Sequence[SmallJob], label: str, wait: float) -> None:
+        """Submits the jobs and waits for their output, for `wait` seconds at most."""
+        calls = []
+        for index, job in enumerate(jobs):
+            path = os.path.join(self.folder, str(index))
+            with open(f"{path}.sh", "w", encoding="utf-8") as file:
+                file.write(f"#!/bin/sh\n{job.script}")
+            # DRMAA defaults to -w e, which refuses mem_free requests that would run.
+            fixed = ["-N", self.name, "-b", "n", "-S", "/bin/sh", "-w", "n", "-j", "y", "-m", "n", "-wd", self.folder]
+            calls.append([*job.arguments, *fixed, "-o", f"{path}.out", f"{path}.sh"])
+        answers = _by_drmaa(calls, self.cell, self.timeout) if calls else []
+        for job, answer in zip(jobs, answers or (_by_qsub(call, self.timeout) for call in calls)):
+            job.id, job.refusal, job.through = answer.get("id", ""), answer.get("error", ""), "DRMAA" if answers else "qsub"
+        waiting = {index: job for index, job in enumerate(jobs) if job.id}
+        deadline = time.monotonic() + wait
+        with progress(label, len(waiting)) as advance:
+            while waiting and time.monotonic() < deadline:
+                time.sleep(0.5)
+                os.listdir(self.folder)  # makes NFS forget that a file was missing
+                failed = {job for job, state in self._states().items() if "E" in state}
+                for index, job in list(waiting.items()):
+                    job.output = read_if_there(os.path.join(self.folder, f"{index}.out"))
+                    if "@@ end" in (job.output or "") or job.id in failed:
+                        del waiting[index]
+                        advance()
+
+    def _states(self) -> dict[str, str]:
+        listed = ask_grid_engine(["qstat", "-xml"], self.timeout).out
+        rows = re.findall(r"<JB_job_number>(\d+)<.*?<JB_name>([^<]*)<.*?<state>([^<]*)<", listed, re.S)
+        return {job: state for job, name, state in rows if name == self.name}
+
+    def _remove(self) -> None:
+        deadline = time.monotonic() + self.timeout
+        ask_grid_engine(["qdel", self.name], self.timeout)
+        while self._states() and time.monotonic() < deadline:
+            time.sleep(0.3)
+
+    @contextmanager
+    def opened(self) -> Iterator[Batch]:
+        """The folder lies in the working directory or the home, the places that nodes are likely to share."""
+        parent = next((path for path in (os.getcwd(), os.path.expanduser("~")) if os.access(path, os.W_OK)), None)
+        if parent is None:
+            raise GuardError("jobs need a folder for their output; run this in one that you can write and the nodes share")
+        with _signals(None):
+            self.folder = tempfile.mkdtemp(prefix=".sgeguard-", dir=parent)
+            try:
+                yield self
+            finally:
+                with _signals(signal.SIG_IGN):
+                    try:
+                        self._remove()
+                    finally:
+                        shutil.rmtree(self.folder, ignore_errors=True)

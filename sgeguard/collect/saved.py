@@ -1,0 +1,68 @@
+"""What --from names: snapshots, saved or pasted output, folders of those, and standard input."""
+
+from __future__ import annotations
+
+import io
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from gzip import GzipFile
+
+from sgeguard.collect.files import read_bytes
+from sgeguard.model.errors import MAX_INPUT_BYTES, GuardError
+from sgeguard.model.snapshot import Piece, Snapshot
+from sgeguard.parse.paste import split_paste
+from sgeguard.parse.scrub import scrub
+from sgeguard.parse.snapshot_file import is_snapshot, load_snapshot
+from sgeguard.parse.text import decode
+
+_MOST_FILES = 50000
+
+
+def _text_of(path: str) -> str:
+    data = read_bytes(path, MAX_INPUT_BYTES)
+    if data[:2] == b"\x1f\x8b":
+        try:
+            data = GzipFile(fileobj=io.BytesIO(data)).read(MAX_INPUT_BYTES + 1)
+        except (OSError, EOFError, zlib.error):
+            raise GuardError(f"{path}: the compressed file is cut off or damaged; copy it again") from None
+        if len(data) > MAX_INPUT_BYTES:
+            raise GuardError(f"{path} unpacks to more than the limit of {MAX_INPUT_BYTES >> 20} MiB")
+    return decode(data)
+
+
+def _files(path: str) -> Iterator[str]:
+    if not os.path.isdir(path):
+        yield path
+    for folder, folders, names in os.walk(path) if path != "-" else ():
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        inside = (os.path.join(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(os.path.isfile, inside)
+
+
+def read_saved(paths: Sequence[str]) -> Snapshot:
+    base, pieces = Snapshot(), []
+    for count, path in enumerate(file for path in paths for file in _files(path)):
+        if count >= _MOST_FILES:
+            raise GuardError(f"--from names more than {_MOST_FILES} files; name a smaller folder")
+        text, source = _text_of(path), "stdin" if path == "-" else path
+        if is_snapshot(text):
+            base = load_snapshot(text, source)
+            pieces += base.pieces
+        else:
+            pieces += map(scrub, split_paste(text, source) or [Piece("unrecognised", "", source)])
+    if all(piece.kind == "unrecognised" for piece in pieces):
+        raise GuardError(
+            f"{', '.join(paths)}: found no snapshot, and no output of qstat, qconf, qhost, qacct, qsub or nvidia-smi; "
+            "save such output whole, with its heading line"
+        )
+    return Snapshot(**{**vars(base), "pieces": tuple(pieces)})
+
+
+def borrow_configuration(path: str) -> list[Piece]:
+    """The configuration in an admin's snapshot, without its jobs and states."""
+    snapshot = read_saved([path])
+    whole = [piece._replace(subject="borrowed") for piece in snapshot.of("qconf") if piece.subject == "all"]
+    if not whole:
+        raise GuardError(f"{path} holds no configuration; take that snapshot on an admin host")
+    return [*whole, *snapshot.of("list"), Piece("borrowed", str(snapshot.taken_at), path)]

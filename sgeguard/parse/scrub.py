@@ -1,0 +1,48 @@
+"""Removes what could hold a secret as soon as it is read: environments, arguments and contexts of jobs."""
+
+from __future__ import annotations
+
+import re
+
+from sgeguard.model.snapshot import Piece
+
+_PRIVATE_TAGS = "JB_env_list|JB_job_args|JB_context|JB_submission_command_line|JB_cred|JB_tgt|JB_script_ptr|PET_\\w*env\\w*"
+_PRIVATE_XML = re.compile(rf"<({_PRIVATE_TAGS})>[^<]*(?:<(?!/\1>)[^<]*)*(?:</\1>)?")
+_FOLDER = re.compile(r"<VA_variable>__SGE_PREFIX__O_(?:HOME|WORKDIR)</VA_variable>\s*<VA_value>[^<]*</VA_value>")
+_PRIVATE_LINE = re.compile(r"\s*(env_list|job_args|context|(effective_)?submit_cmd\w*|sge_o_(path|mail|tz|shell))\b")
+# What qstat -j prints after the environment. Lines between are further lines of a value.
+_AFTER_ENVIRONMENT = re.compile(
+    r"\s*(script_file|parallel environment|master hard queue_list|jid_\w+( \(req\))?|ja_ad_\w+|project|department"
+    r"|binding|job_type|job-array tasks|maximum concurrency|ar_id|verify_suitable_queues|version|job_number"
+    r"|scheduling info|hard.resource_list|hard_queue_list|job_name|(usage|error reason|job_state)\s+\d+):"
+)
+_VARIABLES = re.compile(r"""(?<!\S)(-v|-ac|-sc)([ \t]+)((?:"[^"\n]*"|'[^'\n]*'|[^\s])+)""")
+_REQUEST_LINE = re.compile(r"\s*(-|(command|option|default) )")
+
+
+def _without_environment(found: re.Match[str]) -> str:
+    """qsub's own record of the home and working directories stays: it locates the defaults files."""
+    folders = "".join(_FOLDER.findall(found[0])) if found[1] == "JB_env_list" else ""
+    return f"<{found[1]}>{folders}</{found[1]}>"
+
+
+def _public_lines(text: str, multi_line: bool) -> str:
+    kept, hiding = [], False
+    for line in text.split("\n"):
+        if private := _PRIVATE_LINE.match(line):
+            hiding = multi_line and not private[1].startswith("sge_o")
+        elif _AFTER_ENVIRONMENT.match(line):
+            hiding = False
+        kept.append("" if private or hiding else line)
+    return "\n".join(kept)
+
+
+def scrub(piece: Piece) -> Piece:
+    if piece.kind == "job-xml":
+        return piece._replace(text=_PRIVATE_XML.sub(_without_environment, piece.text))
+    if piece.kind in ("job-text", "qacct"):
+        return piece._replace(text=_public_lines(piece.text, multi_line=piece.kind == "job-text"))
+    if piece.kind == "file":
+        lines = (line.partition("#")[0].rstrip() if _REQUEST_LINE.match(line) else "" for line in piece.text.split("\n"))
+        return piece._replace(text=_VARIABLES.sub(r"\1\2withheld", "\n".join(lines)))
+    return piece
