@@ -1,0 +1,80 @@
+"""Everything that is to be said about one queue.conf: its text, then each kind of request on the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from sgeguard.kaldi.queuepl import RecipeCall
+from sgeguard.model.names import listing
+from sgeguard.model.report import WARNING, Finding
+from sgeguard.parse.queue_conf import QueueConf
+from sgeguard.rules import fit
+from sgeguard.rules.conf_rules import KINDS, flag
+from sgeguard.rules.rule import apply_all
+from sgeguard.rules.trials import GPU, STANDARD_CALLS, THREADS, Bench, Trial
+
+_MOST_OWN_CALLS = 50
+
+
+def own_calls(conf: QueueConf) -> list[tuple[str, ...]]:
+    """A call for each further rule of the config. A wildcard of the site's own is tried with 1."""
+    rules = (line for line in conf.lines if line.is_rule and line.text.strip() and line.value != "*")
+    calls = ((flag(line.name), line.value or "1") for line in rules if line.value or line.name not in KINDS)
+    return [call for call in dict.fromkeys(calls) if call not in STANDARD_CALLS][:_MOST_OWN_CALLS]
+
+
+def _about(trial: Trial, finding: Finding, conf: QueueConf) -> Finding:
+    """The finding as said of a call, with its line of the config on show."""
+    effect = (
+        "kills queue.pl" if trial.expansion.death else "is refused by qsub" if trial.refusals else "can never start"
+    )
+    source = conf.lines[finding.line - 1].raw if finding.line and finding.file == conf.path else finding.source
+    evidence = [line for line in finding.evidence if " comes from " not in line]
+    return finding._replace(message=f"{trial.label} {effect}: {finding.message}", source=source, evidence=evidence)
+
+
+def request_findings(conf: QueueConf, bench: Bench) -> Iterator[Finding]:
+    """Each fault once, for the simplest call that shows it. Calls that kill queue.pl are left to the text rules."""
+    seen: set[tuple[object, ...]] = set()
+    for words in (*STANDARD_CALLS, *own_calls(conf)):
+        trial = bench.attempt(conf, words)
+        guessed = words not in STANDARD_CALLS and not any(
+            line.value == words[1] for line in conf.rules(words[0][2:].replace("-", "_"))
+        )
+        combined = words == (*GPU, *THREADS)
+        if trial.expansion.death or (combined and not all(bench.attempt(conf, part).works for part in (GPU, THREADS))):
+            continue
+        for finding in bench.findings(trial, conf, lasting_only=True):
+            key = (finding.code, finding.file, finding.line, finding.message if trial.refusals else "")
+            # A made-up value proves only that a name is unknown.
+            if key not in seen and (not guessed or finding.code in ("unknown-resource", "resource-not-offered")):
+                seen.add(key)
+                found = _about(trial, finding, conf)
+                yield found._replace(severity=WARNING) if combined or words not in STANDARD_CALLS else found
+
+
+def site_findings(conf: QueueConf, bench: Bench) -> list[Finding]:
+    findings = list(request_findings(conf, bench))
+    if bench.site and bench.site.cluster.instances:
+        more = apply_all(fit.RULES, fit.Fit(conf, bench, bench.site.cluster))
+        findings += (item._replace(source=conf.lines[item.line - 1].raw) if item.line else item for item in more)
+    return findings
+
+
+def recipe_findings(calls: Iterable[tuple[RecipeCall, QueueConf]], bench: Bench) -> Iterator[Finding]:
+    """One finding for each fault, at the first call that has it."""
+    groups: dict[tuple[str, str], list[tuple[RecipeCall, Finding]]] = {}
+    for call, conf in calls:
+        trial = bench.attempt(conf, call.words, call.at)
+        if not (trial.expansion.death and trial.expansion.death.kind in ("syntax", "no command")):
+            for finding in bench.findings(trial, conf, lasting_only=True):
+                groups.setdefault((finding.code, finding.message), []).append((call, _about(trial, finding, conf)))
+    for (call, finding), *others in groups.values():
+        elsewhere: Sequence[str] = [str(other.at) for other, _ in others if other.at != call.at]
+        trail = (
+            f"called at {call.at}" + f", with values from {listing(map(str, call.through))}" * bool(call.through),
+            f"also at {listing(elsewhere, 3)}" * bool(elsewhere),
+            f"through the rule at {finding.file}:{finding.line}" * (finding.file not in (None, call.at.file)),
+        )
+        evidence = (*finding.evidence, *filter(None, trail))
+        yield finding._replace(evidence=evidence, file=call.at.file, line=call.at.line, source=None, column=None)

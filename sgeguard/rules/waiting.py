@@ -1,0 +1,77 @@
+"""Turns the scheduler model's outcome into findings and the table of conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sgeguard.model.cluster import Cluster
+from sgeguard.model.names import fold_hosts
+from sgeguard.model.report import WARNING, ConditionRow, Finding
+from sgeguard.model.request import Origins
+from sgeguard.rules import barred, closed, in_use, misfit
+from sgeguard.rules.case import Case, condition_label
+from sgeguard.rules.rule import apply_first
+from sgeguard.scheduler.causes import Cause, conditions_of, funnel
+from sgeguard.scheduler.dispatch import Outcome
+from sgeguard.scheduler.limits import Condition
+from sgeguard.scheduler.usage import IDLE
+
+_TABLES = {
+    "never": (*misfit.RULES, *barred.RULES, *in_use.RULES),
+    "blocked": (*closed.RULES, misfit.load_cap),
+    "busy": (*in_use.RULES, *closed.RULES, misfit.load_cap),
+}
+_CLOSING_KINDS = ("state", "closing", "reserved", "load")
+
+
+def closures(outcome: Outcome) -> Iterator[Cause]:
+    """Each state that closes some of the places which the job fits, though it may not close them all."""
+    if not outcome.blocked and not outcome.busy:
+        return
+    offers = outcome.causes[-1].offers
+    closing = [condition for condition in conditions_of(offers) if condition.kind in _CLOSING_KINDS]
+    waived = {*closing, *(cause.condition for cause in outcome.never)}
+    named = {cause.condition for cause in outcome.causes}
+    for condition in closing:
+        if condition.kind == "state" and condition.name != "load cap" and condition not in named:
+            cause = Cause(condition, offers, IDLE, frozenset(waived - {condition}))
+            if cause.shortfalls:
+                yield cause
+
+
+def cause_findings(outcome: Outcome, cluster: Cluster, origins: Origins, lasting_only: bool = False) -> list[Finding]:
+    tiers = {"never": outcome.never, "blocked": outcome.blocked, "busy": outcome.busy}
+    findings = []
+    for tier, causes in list(tiers.items())[: 1 if lasting_only else None]:
+        for cause in causes:
+            findings += apply_first(_TABLES[tier], Case(cause, tier, outcome.request, cluster, origins))
+    for cause in () if lasting_only else closures(outcome):
+        more = apply_first(closed.RULES, Case(cause, "blocked", outcome.request, cluster, origins))
+        findings += more if outcome.blocked else [finding._replace(severity=WARNING) for finding in more]
+    return findings
+
+
+def condition_table(outcome: Outcome, cluster: Cluster) -> list[ConditionRow]:
+    """Every host falls out at exactly one row. Conditions that the job did not ask for appear only if they cost hosts."""
+    offers, request = outcome.offers, outcome.request
+    left = [host for kind in offers.kinds for host in kind.hosts]
+    rows = [ConditionRow("all hosts", len(left))]
+    for condition, hosts in funnel(offers, IDLE if outcome.never or outcome.blocked else outcome.usage):
+        asked = condition.kind in ("queue", "master queue") or (condition == Condition("slots") and bool(request.pe))
+        if asked or len(hosts) < len(left) or (condition.kind == "resource" and request.value(condition.name)):
+            detail = fold_hosts(hosts) if 0 < len(hosts) < len(left) else ""
+            if not hosts:
+                cause = next((cause for cause in outcome.causes if cause.condition == condition), None)
+                detail = _last_detail(Case(cause, outcome.verdict, request, cluster, {})) if cause else ""
+            rows.append(ConditionRow(condition_label(cluster, request, condition, offers.size), len(hosts), detail))
+        left = hosts
+    return rows
+
+
+def _last_detail(case: Case) -> str:
+    free = " free" if case.tier == "busy" else ""
+    if case.about("slots"):
+        return f"at most {case.cause.most_slots}{free} on {case.hosts}"
+    if case.about("resource") and case.best.limit.counter:
+        return f"at most {case.amount(case.best.free)}{free} on {case.hosts}"
+    return f"rules out {case.hosts}"
