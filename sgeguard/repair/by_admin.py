@@ -1,0 +1,139 @@
+"""What an admin could change so that a job starts. None of it declares hardware that was not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Callable
+
+from sgeguard.model.change import Change, ClearState, SetAttribute, SetQuotaLimit
+from sgeguard.model.names import fold_hosts, listing
+from sgeguard.model.node import Node
+from sgeguard.model.objects import ASSUMED, QUEUE_LIMITS, split_overrides
+from sgeguard.model.values import number, split_list
+from sgeguard.repair.edits import adding, edit_queue, host_memory, set_host_values
+from sgeguard.repair.remedy import Remedy
+from sgeguard.rules.case import Case, quota_rule
+from sgeguard.rules.declared import MEMORY_RESOURCES
+from sgeguard.scheduler.limits import GATE
+
+_COST = 2.5
+_CLEARABLE = {"disabled": ("d", "enable"), "error": ("E", "clear the error of"), "suspended": ("s", "resume")}
+
+
+def _admin(summary: str, changes: list[Change], policy: bool = False) -> Iterator[Remedy]:
+    if changes:
+        yield Remedy(summary, _COST, changes=tuple(changes), loosens_policy=policy)
+
+
+def _in_each_queue(
+    case: Case, attribute: str, edit: Callable[[str], str], summary: str, policy: bool = True
+) -> Iterator[Remedy]:
+    """One remedy for each of the first queues that would do. `summary` has {} for the queue."""
+    hosts: dict[str, list[str]] = {}
+    for item in case.cause.shortfalls:
+        hosts.setdefault(item.queue, []).extend(item.hosts)
+    for queue in [name for name in hosts if ASSUMED not in case.cluster.all("queue").get(name, {ASSUMED: ""})][:3]:
+        change = edit_queue(case.cluster, queue, attribute, edit, hosts[queue])
+        yield from _admin(summary.replace("{}", queue), [change], policy)
+
+
+def _resources(case: Case, nodes: Mapping[str, Node]) -> Iterator[Remedy]:
+    cluster, name, entry = case.cluster, case.name, case.entry
+    if entry is None or entry.assumed or not case.cause.shortfalls:
+        return
+    hosts = [host for host in case.cause.hosts if host in cluster.hosts and not cluster.hosts[host].opaque]
+    if case.multiplied and (name == cluster.gpu_resource or name == "ram_free"):
+        yield from _admin(f"count {name} once per job", [SetAttribute("complex", name, "consumable", "JOB")])
+    if name == cluster.gpu_resource and entry.type != "RSMAP":
+        found = {host: nodes[host].usable_gpus or 0 for host in hosts if host in nodes}
+        more = {host: count for host, count in found.items() if count > number(cluster.hosts[host].values.get(name))}
+        held_back = any(name in cluster.hosts[host].values for host in more)
+        changes: list[Change] = [set_host_values(cluster, host, {name: str(count)}) for host, count in more.items()]
+        yield from _admin(f"declare the GPUs found on {fold_hosts(more)}", changes, held_back)
+    if name in MEMORY_RESOURCES and case.best.limit.layer == "nowhere":
+        sizes = {host: size for host in hosts if (size := host_memory(cluster, nodes, host))}
+        changes = [set_host_values(cluster, host, {name: size}) for host, size in sizes.items()]
+        yield from _admin(f"declare the memory of {fold_hosts(sizes)} as {name}", changes)
+    if name in QUEUE_LIMITS and case.best.limit.layer == "queue" and (asked := case.request.value(name)):
+        yield from _in_each_queue(case, name, lambda _: asked, f"raise {name} of {{}} to {asked}")
+
+
+def _slots(case: Case) -> Iterator[Remedy]:
+    wanted = case.cause.offers.per_host
+    hosts = [host for host in case.cause.hosts if host in case.cluster.hosts]
+    if wanted and hosts and all(case.cluster.hosts[host].cores >= wanted for host in hosts):
+        summary = f"give {{}} {wanted} slots a host"
+        yield from _in_each_queue(case, "slots", lambda slots: str(max(wanted, int(number(slots)))), summary)
+
+
+def _access(case: Case) -> Iterator[Remedy]:
+    owner, usersets = case.request.owner, case.cluster.all("userset")
+    for setting in case.offered[:3]:
+        key, name = setting.split()[:2]
+        entries = split_list(usersets.get(name, {}).get("entries"))
+        if name not in usersets or ASSUMED in usersets[name]:
+            continue
+        if key == "user_lists":
+            change = SetAttribute("userset", name, "entries", ",".join((*entries, owner)))
+            yield from _admin(f"add {owner} to {name}", [change], policy=True)
+        elif owner in entries:
+            change = SetAttribute("userset", name, "entries", ",".join(e for e in entries if e != owner) or "NONE")
+            yield from _admin(f"take {owner} off {name}", [change], policy=True)
+
+
+def _state(case: Case) -> Iterator[Remedy]:
+    names = [f"{item.queue}@{host}" for item in case.cause.shortfalls for host in item.hosts]
+    if case.name in _CLEARABLE:
+        letter, verb = _CLEARABLE[case.name]
+        closed = tuple(
+            name for name in names if name in case.cluster.states and letter in case.cluster.states[name].letters
+        )
+        yield from _admin(f"{verb} {listing(closed, 3)}", [ClearState(letter, closed)] * bool(closed))
+    elif case.name == "ambiguous":
+        for instance in [each for each in case.cluster.instances if each.ambiguous and each.name in names][:1]:
+            changes: list[Change] = []
+            for attribute in instance.ambiguous:
+                text = case.cluster.all("queue")[instance.queue][attribute]
+                settings = split_overrides(text).items()
+                value = next(v for target, v in settings if target and instance.host in case.cluster.members(target))
+                changes.append(SetAttribute("queue", instance.queue, attribute, f"{text},[{instance.host}={value}]"))
+            yield from _admin(f"give {instance.name} its first host group's settings", changes)
+
+
+def admin_remedies(case: Case, nodes: Mapping[str, Node]) -> Iterator[Remedy]:
+    pe, request = case.cause.offers.pe, case.request
+    if case.about("resource"):
+        yield from _resources(case, nodes)
+    elif case.about("slots"):
+        yield from _slots(case)
+    elif case.about("pe_list") and pe in case.cluster.all("pe"):
+        yield from _in_each_queue(case, "pe_list", adding(pe), f"add {pe} to the pe_list of {{}}", policy=False)
+    elif case.about("pe slots") and pe in case.cluster.all("pe"):
+        yield from _admin(
+            f"raise the slots of PE {pe}", [SetAttribute("pe", pe, "slots", str(max(9999, case.size)))], policy=True
+        )
+    elif case.about("access"):
+        yield from _access(case)
+    elif case.about("qtype") and not request.immediate:
+        yield from _in_each_queue(case, "qtype", adding("BATCH"), "let {} take batch jobs")
+    elif case.about("checkpoint"):
+        yield from _in_each_queue(
+            case, "ckpt_list", adding(request.checkpoint), f"add {request.checkpoint} to the ckpt_list of {{}}"
+        )
+    elif (
+        case.about("quota")
+        and case.cause.shortfalls
+        and case.best.limit.counting != GATE
+        and "quotas" not in case.cluster.unseen
+    ):
+        quota, name = quota_rule(case.cluster, case.cause.condition)
+        written = next(key for key in quota.limits if case.cluster.full_name(key) == name)
+        value = str(int(case.need)) if number(case.amount(case.need)) < case.need else case.amount(case.need)
+        change = SetQuotaLimit(quota.quota, quota.position, written, value)
+        yield from _admin(f"raise quota {quota.label} to {name}={value}", [change], policy=True)
+    elif case.about("tasks") and case.tier == "never":
+        yield from _admin(
+            "set max_aj_instances to 2000", [SetAttribute("configuration", "global", case.name, "2000")], policy=True
+        )
+    elif case.about("state"):
+        yield from _state(case)

@@ -1,0 +1,44 @@
+"""Builds changes to a cluster's objects. Both the fixes for one job and the plan for a whole cluster use these."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Callable
+
+from sgeguard.model.change import SetAttribute
+from sgeguard.model.cluster import Cluster
+from sgeguard.model.node import Node
+from sgeguard.model.objects import join_overrides, split_overrides
+from sgeguard.model.values import join_pairs, number, spell, split_list
+
+
+def edit_queue(
+    cluster: Cluster, queue: str, attribute: str, edit: Callable[[str], str], hosts: Collection[str] | None = None
+) -> SetAttribute:
+    """Edits those of an attribute's settings that govern the hosts, or all of them."""
+    settings = split_overrides(cluster.all("queue")[queue].get(attribute, "NONE"))
+
+    def governing(host: str) -> str:
+        groups = (target for target in settings if target and host in cluster.members(target))
+        return host if host in settings else next(groups, "")
+
+    targets = settings.keys() if hosts is None else set(map(governing, hosts))
+    edited = {target: edit(value) if target in targets else value for target, value in settings.items()}
+    return SetAttribute("queue", queue, attribute, join_overrides(edited))
+
+
+def adding(name: str) -> Callable[[str], str]:
+    return lambda listed: listed if name in split_list(listed) else " ".join((*split_list(listed), name))
+
+
+def set_host_values(cluster: Cluster, host: str, values: Mapping[str, str]) -> SetAttribute:
+    return SetAttribute("exechost", host, "complex_values", join_pairs({**cluster.hosts[host].values, **values}))
+
+
+def host_memory(cluster: Cluster, nodes: Mapping[str, Node], host: str) -> str | None:
+    """A host's memory, rounded down to whole gigabytes."""
+    size = number(cluster.hosts[host].loads.get("mem_total")) or (nodes[host].memory_bytes if host in nodes else None)
+    if not size or not math.isfinite(size):
+        return None
+    return f"{int(size) >> 30}G" if size >= 2 << 30 else spell(size, "MEMORY")

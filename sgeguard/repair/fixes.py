@@ -1,0 +1,156 @@
+"""Writes proven plans as commands that a person can run."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from sgeguard.model.cluster import Cluster
+from sgeguard.model.job import Job, Tasks
+from sgeguard.model.names import fold_hosts, listing
+from sgeguard.model.node import Node
+from sgeguard.model.report import Fix
+from sgeguard.model.request import Origins, Request
+from sgeguard.repair.search import Plan, changed, find_plans
+from sgeguard.rules.failed import Failure
+from sgeguard.rules.held import HOLD_NAMES, explicit_holds, not_before
+from sgeguard.rules.site import Site
+from sgeguard.scheduler.dispatch import Scheduler
+
+_QUEUE_PL_OPTIONS = {"gpu": "--gpu", "mem_free": "--mem", "ram_free": "--mem"}
+
+
+class Release(NamedTuple):
+    """What it takes before the scheduler looks at a job at all."""
+
+    summaries: Sequence[str] = ()
+    commands: Sequence[str] = ()
+    lasting: str = ""
+    by_admin: bool = False
+
+
+def release(job: Job, cluster: Cluster, tasks: Sequence[Tasks], failures: Sequence[Failure]) -> Release | None:
+    """None where no command can do it."""
+    summaries, commands, lasting = [], [], []
+    folders = dict.fromkeys(os.path.dirname(failure.log) for failure in failures if failure.log_folder_missing)
+    if not all(failure.log_folder_missing or failure.exited_100 for failure in failures):
+        return None
+    if folders:
+        summaries.append(f"create {listing(folders)}")
+        commands.append(shlex.join(["mkdir", "-p", "--", *folders]))
+        lasting.append("create the log's directory before submitting, on a disk that the nodes share")
+    if failures:
+        summaries.append("clear the error" if folders else "run it again unchanged")
+        commands.append(f"qmod -cj {shlex.quote(job.id)} || [ $? -eq 1 ]")
+        lasting += [] if folders else ["if it was killed for lack of memory, raise --mem"]
+    if not_before(job, cluster):
+        if job.request.reservation:
+            return None
+        summaries.append("move its start time to now")
+        commands.append(f'qalter -a "$(date +%Y%m%d%H%M)" {shlex.quote(job.id)}')
+        lasting.append("submit without -a")
+    holds = "".join(sorted({letter for each in tasks for letter in explicit_holds(job, each)}))
+    if "?" in holds:
+        return None
+    if holds:
+        summaries.append(f"release the {' and '.join(HOLD_NAMES[letter] for letter in holds)} hold")
+        commands.append(shlex.join(["qrls", "-h", holds, job.id]))
+        lasting.append("submit without -h, or ask whoever set the hold")
+    return Release(summaries, commands, "; ".join(lasting), holds not in ("", "u"))
+
+
+def altered_options(before: Request, after: Request) -> list[str]:
+    """qalter replaces a whole list, so -l repeats the resources that stay."""
+    old, new = before.options(), after.options()
+    return [word for flag in {**old, **new} if old.get(flag) != new.get(flag) for word in (flag, *new.get(flag, [""]))]
+
+
+def _lasting(before: Request, after: Request, origins: Origins, gpu: str) -> Iterator[str]:
+    old, new = before.options(), after.options()
+    for name in dict(before.resources + after.resources):
+        value, origin = after.value(name), origins.get(f"-l {name}")
+        if value != before.value(name):
+            option = _QUEUE_PL_OPTIONS.get("gpu" if name == gpu else name)
+            what = f"drop {name}" if value is None else f"ask for {name}={value}"
+            from_defaults = origin and origin.file.endswith("sge_request")
+            by_option = value and option and not from_defaults
+            yield (
+                f"{what} (queue.pl {option} {value})"
+                if by_option
+                else f"{what} in {origin or 'queue.conf or the qsub call'}"
+            )
+    if after.slots != before.slots:
+        yield f"ask for -pe {after.pe} {after.slots} (queue.pl --num-threads {after.slots}), and give the program that many threads"
+    for flag in ("-pe", "-q", "-masterq", "-P"):
+        if new.get(flag, [""])[0] != old.get(flag, [""])[0]:
+            yield f"write {flag} {new[flag][0]} in {origins.get(flag) or 'queue.conf or the qsub call'}"
+
+
+def _commands(plan: Plan, cluster: Cluster) -> list[str]:
+    """The same value for many hosts becomes one command."""
+    merged: dict[str, list[str]] = {}
+    for change in plan.changes:
+        for command in change.commands(cluster):
+            start, _, host = command.rpartition(" ")
+            by_host = command.startswith("qconf -mattr exechost") and "'" not in command
+            merged.setdefault(start if by_host else command, []).extend([host] * by_host)
+        cluster = change.apply(cluster)
+    return [" ".join((start, *hosts)) for start, hosts in merged.items()]
+
+
+def _holds_everywhere(site: Site, plan: Plan, job: Job | None) -> bool:
+    """With settings hidden, a plan counts only if it works under each guess."""
+    schedulers = (
+        Scheduler(changed(each.cluster, plan.changes)) if plan.changes else each for each in site.schedulers[:-1]
+    )
+    outcomes = (each.judge(plan.outcome.request, each.caps(job) if job else ()) for each in schedulers)
+    return all(outcome.verdict in ("runnable", plan.outcome.verdict) for outcome in outcomes)
+
+
+def _outcome(plan: Plan, cluster: Cluster) -> str:
+    outcome = plan.outcome
+    if cluster.unseen & {"state", "hosts", "queues"}:
+        return "fits what was read"
+    hosts = {grant.host for grant in outcome.grants}
+    said = (
+        f"starts now; {fold_hosts(hosts)} has room"
+        if hosts
+        else f"queues until job {listing(outcome.blockers, 3)} ends"
+    )
+    return said + ", as far as can be seen" * bool(cluster.unseen)
+
+
+def proven_fixes(
+    site: Site,
+    request: Request,
+    job: Job | None,
+    origins: Origins,
+    nodes: Mapping[str, Node],
+    first: Release | None = None,
+) -> list[Fix]:
+    """Without a job, a user's change is given as qsub options in the summary, since there is nothing to alter."""
+    first, fixes = first or Release(), []
+    for plan in find_plans(site.schedulers[-1], request, job, nodes) if site.sees_queues_of(request) else ():
+        if not (plan.remedies or first.commands) or not _holds_everywhere(site, plan, job):
+            continue
+        after = plan.outcome.request
+        options = altered_options(request, after)
+        lasting = [*_lasting(request, after, origins, site.cluster.gpu_resource), *filter(None, [first.lasting])]
+        fixes.append(
+            Fix(
+                "admin" if plan.changes or first.by_admin else "user",
+                ", and ".join((*(remedy.summary for remedy in plan.remedies), *first.summaries)),
+                [
+                    *_commands(plan, site.cluster),
+                    *([shlex.join(["qalter", *options, job.id])] if options and job else ()),
+                    *first.commands,
+                ],
+                "; ".join(lasting) or "nothing more: this changes the cluster for later jobs too",
+                _outcome(plan, site.cluster),
+                plan.outcome.verdict == "runnable" and not site.cluster.unseen & {"state", "hosts"},
+                plan.loosens_policy,
+            )
+        )
+    return fixes
