@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import grp
 import os
 import pwd
@@ -48,10 +49,10 @@ class Interest(NamedTuple):
     """What will be asked, so that only those jobs are read in detail."""
 
     jobs: Sequence[str] = ()  # ids, each perhaps with a task
-    waiting_of: str = ""  # an owner, or "*"
+    waiting_of: str = ""  # "self", or "*" for everyone
     everything: bool = False
     requests: Sequence[Request] = ()
-    accounting: bool = True
+    also: Sequence[str] = ()  # further ids, for which the accounting is not searched
 
 
 def blank_snapshot() -> Snapshot:
@@ -99,13 +100,19 @@ class _Reader:
         parts = re.split(r"^algorithm .*\n(?:\S+ .*\n)+?(?=algorithm |\S+\n|\Z)", done.out, flags=re.M)
         if len(parts) <= len(_LISTS):
             return [Piece("qconf", "", error=done.complaint or "qconf printed nothing")]
-        names = {name: [line for line in part.splitlines() if " " not in line] for name, part in zip(_LISTS.values(), parts)}
+        names = {
+            name: [line for line in part.splitlines() if " " not in line] for name, part in zip(_LISTS.values(), parts)
+        }
         names["operators"] += names.pop("managers")
         names["users"] = [user for user in names["users"] if users is None or user in users]
         for _ in range(20):
             chain = ["-sc", "-ssconf", "-sconf", ",".join(["global", *names["configurations"]]), "-se", "global"]
             chain += [word for kind, flag in _ONE_BY_ONE.items() for name in names[kind] for word in (flag, name)]
-            for flag, listed in (("-sq", ["*"] * bool(names["queues"])), ("-su", names["usersets"]), ("-suser", names["users"])):
+            for flag, listed in (
+                ("-sq", ["*"] * bool(names["queues"])),
+                ("-su", names["usersets"]),
+                ("-suser", names["users"]),
+            ):
                 chain += [flag, ",".join(listed)] if listed else []
             done = self.ask("qconf", *chain, "-srqs")
             trouble = set(re.findall(r"[\w.@-]+", re.sub(r"(?i)no resource quota set.*", "", done.err)))
@@ -144,20 +151,20 @@ class _Reader:
         samples = running if reserved else {job.request.owner: job for job in running}.values()
         ids = sorted({job.id for job in (*asked, *samples)})
         if ids and (asked or interest.requests):
-            yield self.later("job-xml", "", "qstat", "-xml", "-j", ",".join(ids) if len(ids) < _MOST_NAMED_JOBS else "*")
+            yield self.later(
+                "job-xml", "", "qstat", "-xml", "-j", ",".join(ids) if len(ids) < _MOST_NAMED_JOBS else "*"
+            )
         if any("h" in tasks.state for job in asked for tasks in job.tasks):
             yield from (self.later("holds", kind, "qstat", "-s", f"h{kind}", *_EVERYONE) for kind in "uos")
         if any(len(tasks.places) > 1 for job in running for tasks in job.tasks):
             yield self.later("masters", "", "qstat", "-s", "rs", *_EVERYONE)
-        for job_id, _, task in (name.partition(".") for name in interest.jobs if interest.accounting):
+        for job_id, _, task in (name.partition(".") for name in interest.jobs):
             listed = (part for tasks in jobs[job_id].tasks for part in task_ranges(tasks.ids)) if job_id in jobs else ()
             if job_id not in jobs or (task and not any(int(task) in part for part in listed)):
                 yield self.pool.submit(self.accounting, job_id)
 
     def selection(self, flag: str, value: str) -> list[Piece]:
         done = self.ask("qselect", flag, value)
-        if flag == "-l":
-            return [Piece("list", value.partition("=")[0], "unknown resources")] * ("unknown resource" in done.err)
         unknown = [Piece("list", value, "unknown pes")] * (flag == "-pe" and "no such parallel" in done.err)
         return [Piece("qselect", done.out, f"{flag} {value}"), *unknown]
 
@@ -167,7 +174,6 @@ class _Reader:
         for request in requests:
             groups = (entry.partition("@@")[2] for entry in (*request.queues, *request.master_queues))
             asked = [("-U", request.owner), ("-pe", request.pe), *(("-q", f"*@@{name}") for name in groups if name)]
-            asked += [("-l", f"{name}=1") for name, _ in request.resources]
             questions.update({(flag, value): None for flag, value in asked if value})
         for flag, value in list(questions)[:_MOST_QUESTIONS]:
             yield self.pool.submit(self.selection, flag, value)
@@ -180,12 +186,16 @@ def _asked(jobs: dict[str, Job], interest: Interest) -> list[Job]:
     if interest.everything:
         return list(jobs.values())
     waiting = [job.id for job in jobs.values() if job.waiting and interest.waiting_of in ("*", job.request.owner)]
-    return _with_predecessors(jobs, [*waiting, *(name.partition(".")[0] for name in interest.jobs)])
+    return _with_predecessors(jobs, [*waiting, *interest.also, *(name.partition(".")[0] for name in interest.jobs)])
 
 
 def read_cluster(interest: Interest, timeout: float, borrowed: Sequence[Piece] = ()) -> tuple[Snapshot, Listing]:
     """`borrowed` is an admin's reading of the configuration, used where qconf is denied."""
     snapshot = blank_snapshot()
+    with contextlib.suppress(OSError):
+        common = os.stat(os.path.join(snapshot.cell, "common"))
+        snapshot = snapshot.plus([Piece("common", f"{common.st_ino} {int(common.st_ctime)}")])
+    interest = interest._replace(waiting_of=interest.waiting_of.replace("self", snapshot.user))
     with ThreadPoolExecutor(6) as pool:
         reader = _Reader(pool, timeout)
         state = reader.later("qstat-xml", "all", "qstat", "-f", "-r", "-ext", "-s", "a", "-explain", "aAcE", *_EVERYONE)

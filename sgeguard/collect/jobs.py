@@ -47,11 +47,17 @@ def _by_drmaa(calls: list[list[str]], cell: str, timeout: float) -> list[dict[st
     library = _library()
     root, name = os.path.split(cell)
     # The child gets our module path, so that it imports nothing from the working directory.
-    child = [sys.executable, "-c", "import sys; sys.path[:] = sys.argv[1:]; from sgeguard.collect.drmaa_child import main; main()"]
+    child = [
+        sys.executable,
+        "-c",
+        "import sys; sys.path[:] = sys.argv[1:]; from sgeguard.collect.drmaa_child import main; main()",
+    ]
     package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     for help_ in _LOADER_HELP if library else ():
         environment = {"DRMAA_LIBRARY_PATH": library or "", "SGE_ROOT": root, "SGE_CELL": name, **help_}
-        done = run([*child, *filter(None, sys.path), package_parent], timeout + len(calls), json.dumps(calls), environment)
+        done = run(
+            [*child, *filter(None, sys.path), package_parent], timeout + len(calls), json.dumps(calls), environment
+        )
         if "ready\n" in done.out:
             answers = [json.loads(line) for line in done.out.splitlines() if line.startswith("{")]
             return answers + [{"error": "DRMAA gave no answer"}] * (len(calls) - len(answers))
@@ -67,7 +73,9 @@ def _by_qsub(call: list[str], timeout: float) -> dict[str, str]:
 @contextmanager
 def _signals(handler: signal.Handlers | None) -> Iterator[None]:
     """None makes a termination unwind as Ctrl-C does."""
-    before = [signal.signal(number, signal.default_int_handler if handler is None else handler) for number in _STOP_SIGNALS]
+    before = [
+        signal.signal(number, signal.default_int_handler if handler is None else handler) for number in _STOP_SIGNALS
+    ]
     try:
         yield
     finally:
@@ -95,7 +103,11 @@ class Batch:
             calls.append([*job.arguments, *fixed, "-o", f"{path}.out", f"{path}.sh"])
         answers = _by_drmaa(calls, self.cell, self.timeout) if calls else []
         for job, answer in zip(jobs, answers or (_by_qsub(call, self.timeout) for call in calls)):
-            job.id, job.refusal, job.through = answer.get("id", ""), answer.get("error", ""), "DRMAA" if answers else "qsub"
+            job.id, job.refusal, job.through = (
+                answer.get("id", ""),
+                answer.get("error", ""),
+                "DRMAA" if answers else "qsub",
+            )
         waiting = {index: job for index, job in enumerate(jobs) if job.id}
         deadline = time.monotonic() + wait
         with progress(label, len(waiting)) as advance:
@@ -125,7 +137,9 @@ class Batch:
         """The folder lies in the working directory or the home, the places that nodes are likely to share."""
         parent = next((path for path in (os.getcwd(), os.path.expanduser("~")) if os.access(path, os.W_OK)), None)
         if parent is None:
-            raise GuardError("jobs need a folder for their output; run this in one that you can write and the nodes share")
+            raise GuardError(
+                "jobs need a folder for their output; run this in one that you can write and the nodes share"
+            )
         with _signals(None):
             self.folder = tempfile.mkdtemp(prefix=".sgeguard-", dir=parent)
             try:

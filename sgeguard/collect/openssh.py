@@ -10,7 +10,9 @@ from sgeguard.collect.programs import run
 # ssh keeps the first value that it is given, so no setting can switch these off.
 _SAFE = ("BatchMode=yes", "StrictHostKeyChecking=yes", "UpdateHostKeys=no", "ClearAllForwardings=yes")
 _QUIET = ("ForwardAgent=no", "ForwardX11=no", "RequestTTY=no", "PermitLocalCommand=no", "RemoteCommand=none")
-OTHER_WAYS = "for Kerberos, host-based or certificate logins use --via openssh; if logins to nodes are barred, --via job"
+OTHER_WAYS = (
+    "for Kerberos, host-based or certificate logins use --via openssh; if logins to nodes are barred, --via job"
+)
 
 
 class Unreachable(Exception):
@@ -50,7 +52,9 @@ def ssh_settings(host: str, arguments: Sequence[str], timeout: float) -> dict[st
 
 
 def run_by_openssh(host: str, script: str, arguments: Sequence[str], timeout: float, run_time: float) -> str:
-    options = [word for option in (*_SAFE, *_QUIET, f"ConnectTimeout={max(1, round(timeout))}") for word in ("-o", option)]
+    options = [
+        word for option in (*_SAFE, *_QUIET, f"ConnectTimeout={max(1, round(timeout))}") for word in ("-o", option)
+    ]
     try:
         done = run(["ssh", *options, *arguments, "--", host, "sh -s"], timeout + run_time, script)
     except OSError as error:

@@ -22,14 +22,23 @@ def probe_script(cluster: Cluster, cell: str, limit: float, watched: Sequence[st
     configured = (item.get("execd_spool_dir") for item in cluster.all("configuration").values())
     usual = (os.path.join(cell, "spool"), "/var/spool/gridengine/execd", "/var/spool/gridengine", "/var/spool/sge")
     spools = dict.fromkeys((*filter(None, configured), *usual))
-    return assets.render("probe.sh", limit=f"{limit:g}", window=f"{window:g}", watched=watched, spools=spools)
+    return assets.render(
+        "probe.sh",
+        limit=f"{limit:g}",
+        window=f"{window:g}",
+        watched=watched,
+        spools=spools,
+        common=os.path.join(cell, "common"),
+    )
 
 
 def probe_piece(host: str, output: str) -> Piece:
     if output.rstrip().endswith("@@ end"):
         return Piece("probe", output[output.find("@@ ") :], host)
     said = " ".join(output.split())[:150] if "@@" not in output else ""
-    return Piece("probe", "", host, f"the probe did not finish{f' ({said})' if said else ''}; raise --timeout, or try --via job")
+    return Piece(
+        "probe", "", host, f"the probe did not finish{f' ({said})' if said else ''}; raise --timeout, or try --via job"
+    )
 
 
 def probe_over_ssh(
@@ -44,7 +53,9 @@ def probe_over_ssh(
         try:
             if not _HOST_NAME.fullmatch(host):
                 raise Unreachable("that is not a host name")
-            return probe_piece(host, transport(host, scripts[host], arguments, timeout, timeout + window + _MARGIN_SECONDS))
+            return probe_piece(
+                host, transport(host, scripts[host], arguments, timeout, timeout + window + _MARGIN_SECONDS)
+            )
         except Unreachable as reason:
             return Piece("probe", "", host, str(reason))
 

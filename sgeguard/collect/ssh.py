@@ -78,7 +78,9 @@ class _Route:
         if not known.trusted:
             vouched = Unreachable("only a certificate authority vouches for its host key; use --via openssh")
             raise vouched if known.by_authority else unknown_key(host)
-        unknown_types = [name for kind, names in _ALGORITHMS.items() if kind not in known.trusted.values() for name in names]
+        unknown_types = [
+            name for kind, names in _ALGORITHMS.items() if kind not in known.trusted.values() for name in names
+        ]
         identities = (os.path.expanduser(_expand(path, tokens)) for path in listed["identityfile"])
         client = self.cleanup.enter_context(paramiko.SSHClient())
         client.set_missing_host_key_policy(_OnlyKnown(known))

@@ -84,7 +84,10 @@ def _sum(text: str, variables: Variables) -> Values:
 def evaluate(node: Node, variables: Variables) -> Values:
     """A word's values before splitting. \\2 marks quotes, so that an empty quoted word stays a word."""
     text = source_of(node)
-    if node.type in ("word", "number", "variable_name", "test_operator", "extglob_pattern", "regex") or not node.is_named:
+    if (
+        node.type in ("word", "number", "variable_name", "test_operator", "extglob_pattern", "regex")
+        or not node.is_named
+    ):
         return (Value(re.sub(r"\\(.)", r"\1", text.replace("\\\n", ""))),)
     if node.type == "raw_string":
         return _quoted((Value("\2" + text[1:-1]),))

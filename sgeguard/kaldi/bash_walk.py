@@ -90,7 +90,9 @@ class Walk:
             labels = item.children_by_field_name("value")
             patterns = [unquoted(value.text) for label in labels for value in evaluate(label, self.variables)]
             fits = {None if UNKNOWN in text else any(fnmatchcase(text, p) for p in patterns) for text in texts}
-            branches.append((fits.pop() if len(fits) == 1 else None, [c for c in item.named_children if c not in labels]))
+            branches.append(
+                (fits.pop() if len(fits) == 1 else None, [c for c in item.named_children if c not in labels])
+            )
         return branches
 
     def statement(self, node: Node) -> None:
@@ -98,7 +100,9 @@ class Walk:
         if node.type == "variable_assignment":
             self._assign(node)
         elif node.type == "command":
-            words = [child for child in children if child.type != "variable_assignment" and "redirect" not in child.type]
+            words = [
+                child for child in children if child.type != "variable_assignment" and "redirect" not in child.type
+            ]
             self.on_command(self, joined([evaluate(word, self.variables) for word in words], " "), self.origin(node))
         elif node.type == "if_statement":
             self._branches(self._if_branches(node))

@@ -141,4 +141,6 @@ def expand(conf: QueueConf, call: Call, shell: Shell, called_at: Origin | None =
         surprises += ((line, surprise) for surprise in found)
     fatal = (Death("shell", item.text, line=line) for line, item in surprises if item.kind in ("operator", "quote"))
     words += [Word("-t"), Word(f"{first}:{last}")] if call.tasks else []
-    return Expansion(tuple(words), next(fatal, None if words else Death("no command")), tuple(surprises), _script_name(call))
+    return Expansion(
+        tuple(words), next(fatal, None if words else Death("no command")), tuple(surprises), _script_name(call)
+    )

@@ -158,7 +158,9 @@ class _Scanner:
             self.enter(walk, f"{walk.path} {words[0]}", walk.functions[words[0]])
             walk.variables.update(outer)
         elif "/" in words[0] and self.tree(self.path(words[0])):
-            exported = {name: walk.variables[name] for name in walk.exported if name in walk.variables and name.isidentifier()}
+            exported = {
+                name: walk.variables[name] for name in walk.exported if name in walk.variables and name.isidentifier()
+            }
             self.run(self.path(words[0]), raw[1:], (*origins, at), exported)
         elif "queue.pl" in (launcher := (options := _named_options(words)).get("cmd", "")):
             added = _added_by_launcher(words, options)

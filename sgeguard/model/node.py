@@ -80,6 +80,7 @@ class Node:
     driver_problem: str = ""
     smi_missing: bool = False
     pci_cards: int = 0
+    common_folder: str = ""  # inode and change time of $SGE_ROOT/$SGE_CELL/common
     cores: int | None = None
     memory_bytes: float | None = None
     kernel_log: tuple[str, ...] | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 # Worst first: an array takes the first that any of its tasks has.
@@ -69,6 +69,7 @@ class JobReport(NamedTuple):
     fixes: Sequence[Fix] = ()
     conditions: Sequence[ConditionRow] = ()
     scheduler_says: Sequence[SchedulerMessage] = ()
+    saw: dict[str, str | int | None] | None = None  # what a test job of verify got
 
 
 class GpuReport(NamedTuple):
@@ -105,9 +106,19 @@ class JobGroup(NamedTuple):
     example: str
 
 
+class Page(NamedTuple):
+    code: str
+    section: str
+    meaning: str
+    why: str
+    example: str
+    remedy: str
+
+
 class Report(NamedTuple):
     command: str
     summary: str = ""
+    subject: str = ""
     findings: Sequence[Finding] = ()
     jobs: Sequence[JobReport] = ()
     groups: Sequence[JobGroup] = ()
@@ -117,7 +128,7 @@ class Report(NamedTuple):
     changes: Sequence[str] = ()
     files: Sequence[str] = ()
     not_checked: Sequence[NotChecked] = ()
-    pages: Sequence[Any] = ()
+    pages: Sequence[Page] = ()
     blind: bool = False
 
     def all_findings(self) -> Iterator[Finding]:

@@ -130,7 +130,9 @@ def parse_snapshot(snapshot: Snapshot, gpu_resource: str = "", listing: Listing 
     if any(piece.subject == "borrowed" for piece in configuration):
         _refresh_loads(found, listing)
     everyone_listed = any(piece.subject == "all" for piece in snapshot.of("qstat-xml"))
-    reservations = [item for piece in snapshot.of("reservations") for item in parse_reservations(piece, snapshot.utc_offset)]
+    reservations = [
+        item for piece in snapshot.of("reservations") for item in parse_reservations(piece, snapshot.utc_offset)
+    ]
     cluster = Cluster(
         found.objects,
         tuple(found.quotas.values()),

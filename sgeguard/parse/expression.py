@@ -64,5 +64,7 @@ def matches(expression: str, value: str, kind: str = "STRING") -> bool:
         return False
     if kind == "HOST":
         short = short_host(value)
-        return test(lambda glob: _fits(value, glob) or (is_literal(glob) and short == short_host(glob)) or _fits(short, glob))
+        return test(
+            lambda glob: _fits(value, glob) or (is_literal(glob) and short == short_host(glob)) or _fits(short, glob)
+        )
     return test(lambda glob: _fits(value, glob))

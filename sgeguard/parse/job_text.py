@@ -14,7 +14,10 @@ JOB_FIELD = re.compile(
     r"\s*(error reason|scheduling info|parallel environment|job-array tasks|maximum concurrency|resource map"
     r"|(?:master |slave )?(?:hard|soft) \w+_list|[a-z][a-z_]*(?: \(req\))?)(?:\s+(\d+))?:(?:\s+|$)(.*)"
 )
-_GENERAL = re.compile(r"queue instance .* (dropped|is in suspend)|All queues dropped|\(|there are no messages", re.I)
+_GENERAL = re.compile(
+    r"queue instance .* (dropped|is in suspend)|All queues dropped|\((Collecting|Scheduler job)|there are no messages",
+    re.I,
+)
 
 
 def is_general(message: str) -> bool:

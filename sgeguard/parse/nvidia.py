@@ -11,8 +11,12 @@ from sgeguard.model.node import Gpu, GpuProcess
 from sgeguard.model.snapshot import Piece
 from sgeguard.parse.nvidia_forms import Card, cards_of
 
-_LOST = re.compile(r"Unable to determine the device handle for gpu ?(?:\d+: ?)?([0-9a-f]+:[0-9a-f]{2}:[0-9a-f]{2}\.\d).*", re.I)
-_BROKEN = re.compile(r"^\s*((?:NVIDIA-SMI (?:has failed|couldn't)|Failed to initialize NVML|No devices were found).*)", re.M)
+_LOST = re.compile(
+    r"Unable to determine the device handle for gpu ?(?:\d+: ?)?([0-9a-f]+:[0-9a-f]{2}:[0-9a-f]{2}\.\d).*", re.I
+)
+_BROKEN = re.compile(
+    r"^\s*((?:NVIDIA-SMI (?:has failed|couldn't)|Failed to initialize NVML|No devices were found).*)", re.M
+)
 _DRIVER = re.compile(r"(?:Driver Version|KMD Version|<driver_version>|<kmd_version>)[ :]*(\d[\d.]*)")
 _PENDING_RESETS = {
     r"reset_required": "the driver asks for a reset",
@@ -64,7 +68,9 @@ def _gpu(card: Card, position: int) -> Gpu:
     used = _first(card, r"^(fb_memory_usage|memory).used$")
     mode = _first(card, "^compute_mode$")
     faults = (value for value in card.fields.values() if re.search("GPU is lost|GPU requires reset", value))
-    errors = [value for value in _values(card, r"gpu_temp$|gpu_current_temp$|^temperature.gpu$") if "Err" in value.title()]
+    errors = [
+        value for value in _values(card, r"gpu_temp$|gpu_current_temp$|^temperature.gpu$") if "Err" in value.title()
+    ]
     return Gpu(
         index=position if index is None else int(index),
         uuid=_first(card, "^(gpu_)?uuid$"),
@@ -120,5 +126,7 @@ def merge_gpus(known: list[Gpu], more: list[Gpu]) -> list[Gpu]:
             merged.append(gpu)
             continue
         facts = {key: value for key, value in vars(gpu).items() if value or getattr(merged[at], key) is None}
-        merged[at] = replace(merged[at], **{**facts, "index": gpu.index if merged[at].index is None else merged[at].index})
+        merged[at] = replace(
+            merged[at], **{**facts, "index": gpu.index if merged[at].index is None else merged[at].index}
+        )
     return sorted(merged, key=lambda gpu: (gpu.index is None, gpu.index or 0))

@@ -176,7 +176,9 @@ def complete(cluster: Cluster, listing: Listing, selected: Mapping[str, set[str]
     if "pes" in cluster.unseen:
         pe = {"slots": str(UNBOUNDED_SLOTS), "allocation_rule": guess.allocation_rule, ASSUMED: "qstat"}
         objects["assumed"] = {"pe": pe}
-    capacities = _Capacities(replace(cluster, objects={**cluster.objects, "complex": objects["complex"]}), listing, guess)
+    capacities = _Capacities(
+        replace(cluster, objects={**cluster.objects, "complex": objects["complex"]}), listing, guess
+    )
     _hosts(objects, listing, capacities)
     _queues(objects, listing, capacities, selected)
     return replace(cluster, objects=objects)

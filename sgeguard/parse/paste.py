@@ -29,7 +29,9 @@ _COMMAND = re.compile(
     r"(?P<program>qconf|qstat|qhost|qacct|qalter|qsub|qquota|nvidia-smi)(?P<arguments>\s+-.*|\s*)$"
 )
 _ANY_PROMPT = re.compile(r"\s*(?:\[[\w.-]+@[\w.-]+ [^\]]*\]|[\w.-]+@[\w.-]+:\S*)[$#%](?: |$)|\s*(?:\$ |```)")
-_COMPLEX = re.compile(r"\s*(?:#name\s+shortcut|\S+\s+\S+\s+[A-Za-z]+\s+(?:[=!<>]=|[<>]|EXCL)\s+[A-Za-z]+\s+[A-Za-z]+\s+\S)")
+_COMPLEX = re.compile(
+    r"\s*(?:#name\s+shortcut|\S+\s+\S+\s+[A-Za-z]+\s+(?:[=!<>]=|[<>]|EXCL)\s+[A-Za-z]+\s+[A-Za-z]+\s+\S)"
+)
 _OBJECT_START = re.compile(rf"\s*(?:(?:{'|'.join(FIRST_KEYS)})\s+\S+|#[\w.-]+:)\s*$")
 _PLAIN_KEYS = (
     "slots|priority|processors|qtype|rerun|tmpdir|shell|prolog|epilog|notify|x?projects|calendar|hostlist|nsuspend"
@@ -42,7 +44,9 @@ _NVIDIA = re.compile(
     r"|Unable to determine the device handle|No devices were found"
     r"|(?:[\w.]+(?: \[\S+\])?, *)*(?:index|uuid|gpu_uuid|pid|name|pci\.bus_id|\w+\.\w+ \[\S+\]), *[\w.]+(?: \[\S+\])?(?:,|\s*$))"
 )
-_LIKE_A_MESSAGE = re.compile(r"\s*(?:Job \d+ )?(?:cannot run|\(-l |queue instance \"|verification:|job rejected|denied:)")
+_LIKE_A_MESSAGE = re.compile(
+    r"\s*(?:Job \d+ )?(?:cannot run|\(-l |queue instance \"|verification:|job rejected|denied:)"
+)
 _MESSAGE_WORDS = re.compile(r"[\"(:]|[Jj]ob|queue|PE|pe |time|reservation|messages|exit_status|dummy|Queue")
 _STARTS = (
     ("job-text", re.compile(r"\s*job_number:")),
@@ -101,7 +105,13 @@ class _Splitter:
         if line.split()[0] in FIRST_KEYS and line.split()[0] != "hostname" and _OBJECT_START.match(line):
             return "qconf", ""
         kind = next((kind for kind, pattern in _STARTS if pattern.match(line)), None)
-        if not kind and self.kind != "job-text" and re.match(r"\s*(scheduling info|error reason\s+\d+|owner|hard.resource_list|parallel environment):", line):
+        if (
+            not kind
+            and self.kind != "job-text"
+            and re.match(
+                r"\s*(scheduling info|error reason\s+\d+|owner|hard.resource_list|parallel environment):", line
+            )
+        ):
             kind = "job-text"
         if not kind and (qstat_text.QUEUE_ROW.match(line) or re.match(r"\s*\d+ +\d\.\d{5} ", line)):
             kind = "qstat-text"

@@ -104,6 +104,7 @@ def parse_probe(host: str, text: str) -> Node:
     node = Node(
         host,
         pci_cards=len(facts.get("pci-cards", "").split()),
+        common_folder=facts.get("common", "").strip(),
         cores=_count(facts.get("cores")) or None,
         memory_bytes=memory * 1024 if memory else None,
         kernel_log=tuple(facts["kernel"].splitlines()) if "kernel" in facts else None,

@@ -6,7 +6,9 @@ import re
 
 from sgeguard.model.snapshot import Piece
 
-_PRIVATE_TAGS = "JB_env_list|JB_job_args|JB_context|JB_submission_command_line|JB_cred|JB_tgt|JB_script_ptr|PET_\\w*env\\w*"
+_PRIVATE_TAGS = (
+    "JB_env_list|JB_job_args|JB_context|JB_submission_command_line|JB_cred|JB_tgt|JB_script_ptr|PET_\\w*env\\w*"
+)
 _PRIVATE_XML = re.compile(rf"<({_PRIVATE_TAGS})>[^<]*(?:<(?!/\1>)[^<]*)*(?:</\1>)?")
 _FOLDER = re.compile(r"<VA_variable>__SGE_PREFIX__O_(?:HOME|WORKDIR)</VA_variable>\s*<VA_value>[^<]*</VA_value>")
 _PRIVATE_LINE = re.compile(r"\s*(env_list|job_args|context|(effective_)?submit_cmd\w*|sge_o_(path|mail|tz|shell))\b")
@@ -43,6 +45,8 @@ def scrub(piece: Piece) -> Piece:
     if piece.kind in ("job-text", "qacct"):
         return piece._replace(text=_public_lines(piece.text, multi_line=piece.kind == "job-text"))
     if piece.kind == "file":
-        lines = (line.partition("#")[0].rstrip() if _REQUEST_LINE.match(line) else "" for line in piece.text.split("\n"))
+        lines = (
+            line.partition("#")[0].rstrip() if _REQUEST_LINE.match(line) else "" for line in piece.text.split("\n")
+        )
         return piece._replace(text=_VARIABLES.sub(r"\1\2withheld", "\n".join(lines)))
     return piece

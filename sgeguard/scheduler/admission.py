@@ -58,7 +58,7 @@ def _resources(cluster: Cluster, submission: Submission) -> Iterator[Refusal]:
     for written, value, is_soft in requests:
         key, entry = f"-l {written}", cluster.complexes.get(cluster.full_name(written))
         if entry is None:
-            if "complexes" not in cluster.unseen or written in cluster.lists.get("unknown resources", ()):
+            if "complexes" not in cluster.unseen:
                 known = (name for name, other in cluster.complexes.items() if other.requestable != "NO")
                 yield Refusal("resource", key, written, known=tuple(known))
         elif entry.name == "slots" or entry.requestable == "NO":
@@ -113,7 +113,9 @@ def _people(cluster: Cluster, submission: Submission, host: str) -> Iterator[Ref
     if request.project and request.project not in usable:
         reason = "barred" if request.project in cluster.all("project") else "unknown"
         yield Refusal("project", "-P", request.project, reason, usable)
-    elif not request.project and (configuration.get("enforce_project") == "true" or barring_projects("", configuration)):
+    elif not request.project and (
+        configuration.get("enforce_project") == "true" or barring_projects("", configuration)
+    ):
         yield Refusal("project", "-P", "", "required", usable)
     if setting := barring_list(cluster, request, configuration):
         yield Refusal("user", "", request.owner, setting)

@@ -32,7 +32,9 @@ def conditions_of(offers: Offers) -> list[Condition]:
     def rank(condition: Condition) -> tuple[int, str]:
         return _ORDER.index("hostname" if condition.name == "hostname" else condition.kind), condition.name
 
-    return sorted({limit.condition for kind in offers.kinds for queue in kind.queues for limit in queue.limits}, key=rank)
+    return sorted(
+        {limit.condition for kind in offers.kinds for queue in kind.queues for limit in queue.limits}, key=rank
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,9 @@ class Cause:
             single = Offers("", 1, int(self.offers.one_host), (HostKind(kind.hosts, (queue,)),))
             return bool(placer.contributing(single))
 
-        return [(kind, queue) for kind in placer.contributing(self.offers) for queue in kind.queues if usable(kind, queue)]
+        return [
+            (kind, queue) for kind in placer.contributing(self.offers) for queue in kind.queues if usable(kind, queue)
+        ]
 
     @cached_property
     def hosts(self) -> list[str]:

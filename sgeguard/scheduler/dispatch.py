@@ -76,7 +76,11 @@ class Scheduler:
             return (Limit(Condition("tasks", "max_aj_instances"), "job", GATE),)
         tasks = ("array", job.id, "tasks")
         limits = (
-            (Condition("user jobs"), whole(self.cluster.scheduling.get("maxujobs")), ("user", job.request.owner, "jobs")),
+            (
+                Condition("user jobs"),
+                whole(self.cluster.scheduling.get("maxujobs")),
+                ("user", job.request.owner, "jobs"),
+            ),
             (Condition("tasks", "-tc"), job.task_limit, tasks),
             (Condition("tasks", "max_aj_instances"), whole(instances), tasks),
         )
@@ -114,5 +118,7 @@ class Scheduler:
             nothing = Offers(request.pe, request.least_slots, 0, ())
             gone = Outcome(request, nothing, IDLE, (Cause(Condition("pe gone"), nothing, IDLE, frozenset()),))
             outcomes = (self._under(request, pe, caps, host) for pe in self._pes(request))
-            self._outcomes[key] = min(outcomes, key=lambda o: (_BEST_FIRST.index(o.verdict), len(o.causes)), default=gone)
+            self._outcomes[key] = min(
+                outcomes, key=lambda o: (_BEST_FIRST.index(o.verdict), len(o.causes)), default=gone
+            )
         return self._outcomes[key]

@@ -94,7 +94,9 @@ class Market:
         request = matcher.request
         asked = {**{name: str(amount) for name, amount in matcher.amounts.items()}, **matcher.asked}
         traits = [(name, value) for name, value in asked.items() if name in self._reported]
-        traits += [("@", entry.partition("@")[2]) for entry in (*request.queues, *request.master_queues) if "@" in entry]
+        traits += [
+            ("@", entry.partition("@")[2]) for entry in (*request.queues, *request.master_queues) if "@" in entry
+        ]
         key = (live, *traits)
         if key not in self._kinds:
             for trait in traits:
@@ -115,7 +117,9 @@ class Market:
             yield from self.states.closing_calendar(request, instance)
             yield from self.states.reserved_ahead(request, host.name, limits)
 
-    def _queue_offer(self, matcher: ResourceMatcher, host: Host, instance: Instance, pe: str, shared: list[Limit]) -> QueueOffer:
+    def _queue_offer(
+        self, matcher: ResourceMatcher, host: Host, instance: Instance, pe: str, shared: list[Limit]
+    ) -> QueueOffer:
         request = matcher.request
         limits = [*eligibility_limits(self.cluster, request, host, instance, pe), *shared]
         for limit in matcher.limits(host, instance):

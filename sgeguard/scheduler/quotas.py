@@ -28,7 +28,9 @@ def _passes(scope: Filter | None, present: bool, fits: Callable[[str], bool]) ->
 def covers_host(cluster: Cluster, rule: QuotaRule, host: str) -> bool:
     def fits(entry: str) -> bool:
         if entry.startswith("@"):
-            return any(fnmatchcase(group, entry) and host in cluster.members(group) for group in cluster.all("hostgroup"))
+            return any(
+                fnmatchcase(group, entry) and host in cluster.members(group) for group in cluster.all("hostgroup")
+            )
         return matches(entry, host, "HOST")
 
     return _passes(rule.filters.get("hosts"), True, fits)
@@ -54,7 +56,11 @@ def matching_rules(
     named = {"users": request.owner, "projects": request.project, "pes": pe, "queues": queue}
     for rules in cluster.quotas:
         for rule in rules:
-            if "jcs" not in rule.filters and _covers_job(cluster, rule, request, named) and covers_host(cluster, rule, host):
+            if (
+                "jcs" not in rule.filters
+                and _covers_job(cluster, rule, request, named)
+                and covers_host(cluster, rule, host)
+            ):
                 each = {scope for scope, entries in rule.filters.items() if entries.each}
                 counter = " ".join([rule.quota, str(rule.position), *(named[s] for s in named if s in each)])
                 yield rule, counter, "hosts" in each

@@ -67,7 +67,9 @@ class ResourceMatcher:
         self.cluster, self.request, self.live = cluster, request, live
         self.asked = dict(request.resources)
         self.amounts = consumption(cluster, request)
-        self.forced = [e.name for e in cluster.complexes.values() if e.requestable == "FORCED" and e.name not in self.asked]
+        self.forced = [
+            e.name for e in cluster.complexes.values() if e.requestable == "FORCED" and e.name not in self.asked
+        ]
         self.exclusive = [entry.name for entry in cluster.complexes.values() if entry.relop == "EXCL"]
 
     def _counted(self, condition: Condition, layer: Layer, name: str, capacity: float, local: bool) -> Limit:

@@ -1,0 +1,32 @@
+"""The program's entry point."""
+
+from __future__ import annotations
+
+import gc
+import sys
+
+
+def _quick_check(arguments: list[str]) -> None:
+    """Runs a plain `check --offline` to its exit without typer, whose import is half of the start-up budget."""
+    words, style = arguments[1:], "text"
+    if "--format" in words[:-1]:
+        at = words.index("--format")
+        style, words = words[at + 1], words[:at] + words[at + 2 :]
+    paths = [word for word in words if word != "--offline"]
+    plain = len(paths) < len(words) and style in ("text", "json") and not any(path.startswith("-") for path in paths)
+    if arguments[:1] != ["check"] or not plain:
+        return
+    from sgeguard.cli.finish import finish
+    from sgeguard.commands.check import check
+    from sgeguard.commands.options import Options
+
+    finish(lambda options: check(paths, None, options), Options(offline=True), style)
+
+
+def main() -> None:
+    # A run builds many objects and frees few, so frequent collections only cost time.
+    gc.set_threshold(200_000)
+    _quick_check(sys.argv[1:])
+    from sgeguard.cli.app import app
+
+    app(prog_name="sgeguard")

@@ -1,0 +1,98 @@
+"""Runs a command, prints its report and chooses the exit code."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Callable, NoReturn, TextIO
+
+from sgeguard.commands.options import Options, with_settings
+from sgeguard.model.errors import GuardError
+from sgeguard.model.report import ERROR, NOTE, WARNING, Finding, Report
+from sgeguard.report.plain import visible
+
+CLEAN, FOUND, FAILED, INTERRUPTED = 0, 1, 2, 130
+
+
+def without(report: Report, codes: Sequence[str]) -> Report:
+    def kept(findings: Sequence[Finding]) -> list[Finding]:
+        return [finding for finding in findings if finding.code not in codes]
+
+    jobs = [job._replace(findings=kept(job.findings)) for job in report.jobs] if codes else report.jobs
+    return report._replace(findings=kept(report.findings), jobs=jobs)
+
+
+def _tally(report: Report) -> str:
+    """check's headline, which must not count ignored findings."""
+    counts = {severity: sum(each.severity == severity for each in report.findings) for severity in (ERROR, WARNING)}
+    told = " and ".join(f"{count} {severity}{'s' * (count > 1)}" for severity, count in counts.items() if count)
+    first = next((finding.message for finding in report.findings if finding.severity != NOTE), "")
+    return f"{report.subject}: {told}. First: {first}." if told else f"{report.subject}: no errors found."
+
+
+def exit_code(report: Report, strict: bool = False) -> int:
+    severities = {finding.severity for finding in report.all_findings()}
+    if report.blind:
+        return FAILED
+    return FOUND if ERROR in severities or (strict and (WARNING in severities or report.not_checked)) else CLEAN
+
+
+def _write(stream: TextIO, text: str, errors: str = "backslashreplace", encoding: str = "") -> None:
+    stream.buffer.write(text.encode(encoding or stream.encoding or "ascii", errors))
+    stream.flush()
+
+
+def _show(report: Report, style: str, payload: str | None) -> None:
+    """`payload` is the report's field that goes to stdout by itself, with the rest on stderr."""
+    if style == "json":
+        from sgeguard.report.as_json import render_json
+
+        _write(sys.stdout, render_json(report))
+    elif style == "html":
+        from sgeguard.report.as_html import render_html
+
+        _write(sys.stdout, render_html(report))
+    else:
+        from sgeguard.report.as_text import render_text
+
+        if payload:
+            text = getattr(report, payload)
+            shown = "\n".join(visible(line.expandtabs()) for line in text.split("\n")) if sys.stdout.isatty() else text
+            _write(sys.stdout, shown, "surrogateescape", "utf-8")
+        stream = sys.stderr if payload else sys.stdout
+        _write(stream, render_text(report, stream))
+
+
+def _complain(message: str) -> int:
+    _write(sys.stderr, f"sgeguard: {visible(message)}\n")
+    return FAILED
+
+
+def finish(
+    command: Callable[[Options], Report], options: Options, style: str, strict: bool = False, payload: str | None = None
+) -> NoReturn:
+    try:
+        options = with_settings(options)
+        report = without(command(options), options.ignore)
+        report = report._replace(summary=report.summary or _tally(report))
+        _show(report, style, payload)
+        code = exit_code(report, strict)
+        if report.blind:
+            _complain("there was too little evidence for an answer; see what was not checked")
+    except GuardError as error:
+        code = _complain(str(error))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = FAILED
+    except KeyboardInterrupt:
+        _complain("interrupted")
+        # Threads may still be waiting on silent hosts, and a normal exit would wait for them.
+        os._exit(INTERRUPTED)
+    except OSError as error:
+        code = _complain(f"{error.filename or 'the system'}: {error.strerror or error}")
+    except Exception as error:
+        if os.environ.get("SGEGUARD_DEBUG"):
+            raise
+        code = _complain(f"internal error ({error!r:.200}); please report it, with the output under SGEGUARD_DEBUG=1")
+    sys.exit(code)

@@ -1,0 +1,94 @@
+"""The part of check that needs a cluster or a recipe. fix and verify start from it too."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from sgeguard.collect.gridengine import Interest, blank_snapshot
+from sgeguard.commands.conf_file import load_config, working_directory
+from sgeguard.commands.gather import gather, offline_bench, probe, site_bench
+from sgeguard.commands.options import Options
+from sgeguard.kaldi.queuepl import RecipeCall
+from sgeguard.model.errors import GuardError
+from sgeguard.model.report import Finding, NotChecked, Report
+from sgeguard.parse.queue_conf import QueueConf
+from sgeguard.rules.conf_offline import readable, text_findings, text_gaps
+from sgeguard.rules.config import own_calls, recipe_findings, site_findings
+from sgeguard.rules.hosts import host_findings, unprobed
+from sgeguard.rules.partial import unseen_parts
+from sgeguard.rules.trials import STANDARD_CALLS, Bench
+from sgeguard.rules.unmodelled import submission_gaps
+
+
+def bench_for(conf: QueueConf, options: Options, directory: str, probing: bool = True) -> Bench:
+    """Reads the cluster with an eye to the requests that this config can make."""
+    bench = offline_bench(directory)
+    if options.offline or conf.scheduler != "Grid Engine":
+        return bench
+    user = blank_snapshot().user
+    trials = (bench.attempt(conf, words) for words in (*STANDARD_CALLS, *own_calls(conf)))
+    evidence = gather(options, Interest(requests=[trial.request._replace(owner=user) for trial in trials]))
+    return site_bench(probe(evidence, evidence.cluster.hosts if probing else (), options), options, directory)
+
+
+def review(conf: QueueConf, bench: Bench) -> tuple[list[Finding], list[NotChecked]]:
+    meant = readable(conf)
+    gaps = text_gaps(meant, bench.shell)
+    if bench.site is None:
+        gaps += [NotChecked("the cluster", f"the config is for {conf.scheduler}")] * (conf.scheduler != "Grid Engine")
+        return text_findings(conf, meant, bench.shell), gaps
+    evidence, cluster = bench.site.evidence, bench.site.cluster
+    hosts = [host for host in cluster.hosts if not host.startswith("@")]
+    no_gpus = cluster.gpu_resource not in cluster.complexes and all(
+        h in evidence.nodes and evidence.nodes[h].gpus == () for h in hosts
+    )
+    findings = text_findings(conf, meant, bench.shell, not no_gpus or not hosts) + site_findings(meant, bench)
+    findings += host_findings(evidence, hosts, with_processes=False)
+    trials = [bench.attempt(meant, words) for words in STANDARD_CALLS]
+    for trial in trials:
+        gaps += (
+            NotChecked(trial.label, f"it may not start {guess}")
+            for guess, outcome in trial.judgement.supposed
+            if outcome.never
+        )
+    gaps += [
+        *unseen_parts(evidence, [trial.request.pe for trial in trials]),
+        *submission_gaps(evidence),
+        *unprobed(evidence, hosts),
+    ]
+    return findings, gaps
+
+
+def _with_configs(
+    calls: list[RecipeCall], usual: QueueConf, folder: str, gaps: list[NotChecked]
+) -> Iterator[tuple[RecipeCall, QueueConf]]:
+    configs: dict[str, QueueConf | None] = {"": usual}
+    for call in calls:
+        name = call.call.options.get("config", "")
+        if name not in configs:
+            try:
+                configs[name] = readable(load_config(os.path.normpath(os.path.join(folder, name))))
+            except GuardError as error:
+                configs[name] = None
+                gaps.append(NotChecked(str(call.at), f"queue.pl would die here: {error}"))
+        if conf := configs[name]:
+            yield call, conf
+
+
+def check_site(path: str | None, recipe: str | None, options: Options) -> Report:
+    calls: list[RecipeCall] = []
+    recipe_gaps: list[NotChecked] = []
+    if recipe:
+        from sgeguard.kaldi.recipe import scan_recipe
+
+        calls, recipe_gaps = scan_recipe(recipe)
+        named = {call.call.options.get("config") for call in calls}
+        if path is None and len(named) == 1 and (only := named.pop()):
+            path = os.path.normpath(os.path.join(recipe, only))
+    conf = load_config(path, recipe or ".")
+    bench = bench_for(readable(conf), options, recipe or working_directory(conf))
+    findings, gaps = review(conf, bench)
+    findings += recipe_findings(_with_configs(calls, readable(conf), recipe or ".", recipe_gaps), bench)
+    subject = conf.path + f" and {len(calls)} calls in {recipe}" * bool(recipe)
+    return Report("check", subject=subject, findings=findings, not_checked=[*gaps, *recipe_gaps])

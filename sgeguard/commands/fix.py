@@ -1,0 +1,134 @@
+"""sgeguard fix: a corrected queue.conf and, for an admin, the scripts that correct the cluster."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
+from sgeguard.collect.files import back_up, make_folder, write_atomically
+from sgeguard.commands.check_site import bench_for, review
+from sgeguard.commands.conf_file import load_config, working_directory
+from sgeguard.commands.options import Options
+from sgeguard.kaldi.queuepl import DEFAULT_PATH
+from sgeguard.model.errors import GuardError
+from sgeguard.model.names import counted
+from sgeguard.model.report import ERROR, NOTE, Finding, Report, by_severity
+from sgeguard.parse.queue_conf import QueueConf
+from sgeguard.repair.cluster_plan import Planner, Wishes
+from sgeguard.repair.conf_site import adopt_site, site_names, stock_config
+from sgeguard.repair.conf_text import mend_text
+from sgeguard.repair.scripts import render_scripts
+from sgeguard.rules import assignment
+from sgeguard.rules.assignment import Assignment
+from sgeguard.rules.conf_offline import readable
+from sgeguard.rules.site import Site
+from sgeguard.rules.trials import GPU, MEMORY, PLAIN, THREADS, Bench
+
+
+class Destination(NamedTuple):
+    output: str | None = None
+    write: bool = False
+    diff: bool = False
+    cluster: str | None = None
+    assign_gpus: bool = False
+
+
+def corrected(conf: QueueConf, bench: Bench) -> QueueConf:
+    cluster = bench.site.cluster if bench.site else None
+    stock = stock_config(site_names(cluster), DEFAULT_PATH if conf.built_in else conf.path)
+    mended = stock if conf.built_in else mend_text(conf, stock, bench.shell)
+    return adopt_site(mended, bench, cluster) if cluster else mended
+
+
+def _plan(conf: QueueConf, bench: Bench, site: Site, assign_gpus: bool) -> tuple[Planner, list[Finding]]:
+    if "names" in site.cluster.unseen or site.evidence.snapshot.of("borrowed"):
+        raise GuardError(
+            "--cluster needs the whole present configuration; run it on an admin host, or --from a snapshot taken on one"
+        )
+    mended = mend_text(conf, stock_config(site_names(site.cluster), conf.path), bench.shell)
+    plain, gpu, threads, memory = (bench.attempt(mended, words).request for words in (PLAIN, GPU, THREADS, MEMORY))
+    wishes = Wishes(plain, gpu, threads.pe, memory.value("ram_free") is not None)
+    planner, findings = Planner(site.cluster, site.evidence.nodes), []
+    planner.resources(wishes)
+    planner.threads(wishes)
+    if assign_gpus:
+        after, folder = planner.cluster, os.path.join(site.evidence.snapshot.cell, "common")
+        hosts = list(dict.fromkeys(i.host for i in after.instances if i.queue in planner.gpu_queues()))
+        subject = Assignment(site.evidence, [host for host in hosts if after.declared_gpus(host)], hosts, folder)
+        if not (findings := assignment.needs_qstat(subject)):
+            planner.assign_gpus(folder)
+            findings = assignment.folder_not_shared(subject)
+    return planner, findings
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _save(conf: QueueConf, fixed: QueueConf, changed: bool, to: Destination) -> list[str]:
+    path = fixed.path if to.write else to.output
+    if not path or (to.write and not changed):
+        return []
+    overwrites_input = (
+        not conf.built_in and os.path.exists(path) and os.path.exists(conf.path) and os.path.samefile(path, conf.path)
+    )
+    backups = [back_up(path)] if overwrites_input and changed else []
+    if conf.built_in:
+        make_folder(os.path.dirname(path))
+    write_atomically(path, _encoded(fixed.text))
+    return [path, *backups]
+
+
+def _summary(report: Report, path: str, changed: bool, to: Destination) -> str:
+    said = (
+        f"Wrote {', '.join(report.files)}"
+        if report.files
+        else f"Corrected {path}"
+        if changed
+        else f"{path} needs no change"
+    )
+    if report.changes:
+        said += (
+            f". An admin should read and run {os.path.join(to.cluster or '', 'apply.sh')}, which the config relies on"
+        )
+    errors = sum(finding.severity == ERROR for finding in report.findings)
+    rest = "they need a person" if to.cluster else "no edit of the config can mend that; see --cluster DIR"
+    return said + f". {counted(errors, 'error')} left: {rest}" * bool(errors) + "."
+
+
+def fix(path: str | None, to: Destination, options: Options) -> Report:
+    if sum(map(bool, (to.output, to.write, to.diff))) > 1 or (to.write and path == "-"):
+        raise GuardError("give only one of -o, --write and --diff; --write needs a file")
+    if (to.assign_gpus and not to.cluster) or (to.cluster and options.offline):
+        raise GuardError("--assign-gpus needs --cluster DIR, and --cluster needs the cluster or --from")
+    conf = load_config(path)
+    bench = bench_for(readable(conf), options, working_directory(conf))
+    scripts: dict[str, str] = {}
+    findings: list[Finding] = []
+    changes: list[str] = []
+    if to.cluster and bench.site:
+        planner, findings = _plan(conf, bench, bench.site, to.assign_gpus)
+        scripts, changes = render_scripts(planner, bench.site.cluster), [step.purpose for step in planner.steps]
+        bench = replace(bench, site=Site(replace(bench.site.evidence, cluster=planner.cluster)))
+    fixed = corrected(conf, bench)
+    before = "" if conf.built_in else conf.text
+    changed = fixed.text != before or bool(conf.encoding)
+    remaining, gaps = review(fixed._replace(path=to.output or fixed.path), bench)
+    files = _save(conf, fixed, changed, to)
+    for name, text in scripts.items() if to.cluster else ():
+        files.append(os.path.join(to.cluster or "", name))
+        make_folder(to.cluster or "")
+        write_atomically(files[-1], _encoded(text), 0o777)
+    lines = ([f"{line}\n" for line in text.split("\n")[:-1]] for text in (before, fixed.text))
+    report = Report(
+        "fix",
+        findings=by_severity([*findings, *(finding for finding in remaining if finding.severity != NOTE)]),
+        config=fixed.text,
+        diff="".join(difflib.unified_diff(*lines, fixed.path, fixed.path)),
+        changes=changes,
+        files=files,
+        not_checked=gaps,
+    )
+    return report._replace(summary=_summary(report, fixed.path, changed, to))

@@ -1,0 +1,110 @@
+"""Gets a command its evidence, from the cluster or from files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from sgeguard.collect.defaults import read_request_files
+from sgeguard.collect.gridengine import Interest, blank_snapshot, read_cluster
+from sgeguard.commands.options import Options
+from sgeguard.kaldi.queuepl import DEFAULT_PATH
+from sgeguard.kaldi.shell import Shell
+from sgeguard.model.errors import GuardError
+from sgeguard.model.request import Request
+from sgeguard.model.snapshot import Evidence, Piece
+from sgeguard.parse.evidence import parse_snapshot, read_nodes
+from sgeguard.rules.site import Site, default_request_paths
+from sgeguard.rules.trials import Bench
+
+
+def _with_files(evidence: Evidence, paths: Iterable[str], options: Options) -> Evidence:
+    pieces = read_request_files((path for path in paths if path not in evidence.files), options.time_limit)
+    files = {**evidence.files, **{piece.subject: piece.text for piece in pieces}}
+    return replace(evidence, snapshot=evidence.snapshot.plus(pieces), files=files)
+
+
+def gather(options: Options, interest: Interest) -> Evidence:
+    if options.offline:
+        raise GuardError("--offline is for check, try and fix; this command needs the cluster, or --from")
+    if options.sources:
+        from sgeguard.collect.saved import read_saved
+
+        return parse_snapshot(read_saved(options.sources), options.gpu_resource)
+    borrowed: list[Piece] = []
+    if options.config_from:
+        from sgeguard.collect.saved import borrow_configuration
+
+        borrowed = borrow_configuration(options.config_from)
+    snapshot, listing = read_cluster(interest, options.time_limit, borrowed)
+    evidence = parse_snapshot(snapshot, options.gpu_resource, listing)
+    paths = default_request_paths(snapshot.cell, snapshot.home, os.getcwd())
+    paths += [os.path.join(snapshot.cell, "common", "sge_qstat"), os.path.join(snapshot.home, ".sge_qstat")]
+    for job in evidence.cluster.jobs.values():
+        if job.waiting and job.submitted_from:
+            paths += [
+                *default_request_paths("", job.home, job.submitted_from),
+                os.path.join(job.submitted_from, DEFAULT_PATH),
+            ]
+    return _with_files(evidence, paths, options)
+
+
+def _probe_by_job(evidence: Evidence, scripts: Mapping[str, str], options: Options, window: float) -> list[Piece]:
+    from sgeguard.collect.jobs import Batch, SmallJob
+    from sgeguard.collect.probe import probe_piece
+    from sgeguard.repair.search import find_plans
+
+    snapshot, scheduler = evidence.snapshot, Site(evidence).schedulers[0]
+    jobs = {}
+    for host, script in scripts.items():
+        request = evidence.cluster.canonical(Request(snapshot.user, snapshot.group, queues=(f"*@{host}",)))
+        # The fix search knows what else a site demands, such as a project or a forced resource.
+        plans = find_plans(scheduler, request, None, {})
+        fitting = (
+            plan.outcome.request for plan in plans if not plan.changes and plan.outcome.request.queues == request.queues
+        )
+        jobs[host] = SmallJob(next(fitting, request).arguments(), script)
+    wait = options.time_limit * 3 + window
+    with Batch(snapshot.cell, options.time_limit).opened() as batch:
+        batch.run(list(jobs.values()), "Probing hosts", wait)
+    late = f"the probe job did not report back in {wait:g} s; if the host is full or closed, use --via ssh"
+    return [
+        probe_piece(host, job.output) if job.output else Piece("probe", "", host, job.refusal or late)
+        for host, job in jobs.items()
+    ]
+
+
+def probe(
+    evidence: Evidence, hosts: Iterable[str], options: Options, watched: Sequence[str] = (), window: float = 0
+) -> Evidence:
+    """Adds what those hosts show. `watched` names the running tasks to sample, as JOB.TASK."""
+    names = list(dict.fromkeys(hosts))
+    if not (options.live and options.probe and names):
+        return evidence
+    from sgeguard.collect.probe import probe_over_ssh, probe_script
+
+    script = probe_script(evidence.cluster, evidence.snapshot.cell, options.time_limit, watched, window)
+    scripts, window = dict.fromkeys(names, script), window * bool(watched)
+    if options.via == "job":
+        pieces = _probe_by_job(evidence, scripts, options, window)
+    else:
+        pieces = probe_over_ssh(
+            scripts, options.via or "ssh", options.ssh_arguments, options.time_limit, window, options.parallel
+        )
+    return read_nodes(evidence, evidence.snapshot.plus(pieces))
+
+
+def offline_bench(directory: str = ".") -> Bench:
+    return Bench(Shell(directory, os.environ))
+
+
+def site_bench(evidence: Evidence, options: Options, directory: str = ".") -> Bench:
+    """Jobs are tried as the caller, or as whoever took the snapshot where its cluster does not know the caller."""
+    here, taken = blank_snapshot(), evidence.snapshot
+    cluster = evidence.cluster
+    known = here.user in cluster.all("user") or any(job.request.owner == here.user for job in cluster.jobs.values())
+    who = here if known or not taken.user else taken
+    folder = os.path.abspath(directory)
+    site = Site(_with_files(evidence, default_request_paths("", here.home, folder), options))
+    return Bench(Shell(directory, os.environ), site, site.defaults(here.home, folder), who.user, who.group)

@@ -1,0 +1,78 @@
+"""Answers for jobs that Grid Engine no longer lists, from its accounting and from queue.pl's files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sgeguard.commands.answers import headline, subject_of
+from sgeguard.kaldi.experiment import Submitted
+from sgeguard.model.report import NOTE, JobReport, TaskVerdict, by_severity
+from sgeguard.model.snapshot import Evidence
+from sgeguard.model.values import spell_tasks, task_ranges
+from sgeguard.rules import ended, experiment
+from sgeguard.rules.ended import Ending
+from sgeguard.rules.rule import apply_all, apply_first
+
+
+def ended_report(evidence: Evidence, name: str) -> JobReport | None:
+    job, _, task = name.partition(".")
+    records = [record for record in evidence.ended if record.job == job and task in ("", record.task or "1")]
+    if not records:
+        return None
+    # Job ids wrap around and tasks are rerun, so only the last record of the last submission counts.
+    latest = {r.task: r for r in records if r.fields.get("qsub_time") == records[-1].fields.get("qsub_time")}
+    by_message: dict[str, list[str]] = {}
+    findings = {}
+    for record in latest.values():
+        for finding in apply_first(ended.RULES, Ending(record, evidence.cluster)):
+            findings.setdefault(finding.message, finding)
+            by_message.setdefault(finding.message, []).append(record.task)
+    told = by_severity(
+        [
+            finding._replace(evidence=(f"tasks {ids}", *finding.evidence))
+            if (ids := spell_tasks(task_ranges(",".join(by_message[message]))))
+            else finding
+            for message, finding in findings.items()
+        ]
+    )
+    fields, tasks = records[-1].fields, spell_tasks(task_ranges(",".join(latest)))
+    summary = headline(subject_of(name, fields.get("jobname")), "finished", told, "it exited with status 0")
+    return JobReport(
+        job,
+        fields.get("owner"),
+        "finished",
+        summary,
+        fields.get("jobname"),
+        told,
+        tasks=[TaskVerdict(tasks, "finished")] * bool(tasks),
+    )
+
+
+def experiment_reports(submissions: Sequence[Submitted], evidence: Evidence, others_listed: bool) -> list[JobReport]:
+    """Those with something wrong, newest first. If there are none and no job is listed, the newest."""
+    reports = []
+    for submitted in submissions:
+        findings = apply_all(experiment.RULES, submitted)
+        record = ended_report(evidence, submitted.job) if submitted.job else None
+        record = record if record and record.name == submitted.name else None
+        explained = (
+            [finding for finding in record.findings if finding.code == "killed-at-limit" or not findings]
+            if record
+            else []
+        )
+        findings = by_severity([*explained, *findings])
+        known = submitted.tasks or record
+        verdict = "rejected" if not submitted.job and findings else "finished" if known else "unknown"
+        plainly = (
+            "all its tasks ended with status 0"
+            if known
+            else f"{submitted.log} holds no receipt from qsub, or its script is gone"
+        )
+        summary = headline(
+            subject_of(submitted.job, submitted.name), verdict, [f for f in findings if f.severity != NOTE], plainly
+        )
+        reports.append(
+            JobReport(submitted.job, record.owner if record else None, verdict, summary, submitted.name, findings)
+        )
+    troubled = [report for report in reports if any(finding.severity != NOTE for finding in report.findings)]
+    return troubled or reports[: not others_listed]

@@ -1,0 +1,100 @@
+"""The options that mean the same in every command, and the site's settings behind them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sgeguard.collect.files import read_bytes
+from sgeguard.model.errors import GuardError
+from sgeguard.parse.text import decode
+
+TRANSPORTS = ("ssh", "openssh", "job")
+DEFAULT_TIMEOUT = 20.0
+_KEYS: dict[str, Any] = {
+    "ignore": list, "gpu_resource": str, "timeout": (int, float), "config_from": str,
+    "ssh.via": str, "ssh.options": list, "ssh.config_file": str, "ssh.parallel": int,
+}
+
+
+class Options(NamedTuple):
+    sources: Sequence[str] = ()
+    offline: bool = False
+    probe: bool = True
+    via: str | None = None
+    timeout: float | None = None
+    ignore: Sequence[str] = ()
+    config_from: str | None = None
+    gpu_resource: str = ""
+    ssh_arguments: Sequence[str] = ()
+    parallel: int = 32
+
+    @property
+    def live(self) -> bool:
+        return not self.sources and not self.offline
+
+    @property
+    def time_limit(self) -> float:
+        return self.timeout or DEFAULT_TIMEOUT
+
+
+def _settings_path() -> str | None:
+    """Never the working directory: SSH options can name commands, and a checkout is not to be trusted with that."""
+    environment = os.environ
+    own = os.path.join(environment.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "sgeguard.toml")
+    cell = os.path.join(environment.get("SGE_ROOT") or "/var/lib/gridengine", environment.get("SGE_CELL") or "default")
+    places = (own, os.path.join(cell, "common", "sgeguard.toml"))
+    return environment.get("SGEGUARD_SETTINGS") or next(filter(os.path.isfile, places), None)
+
+
+def _read_settings(path: str) -> dict[str, Any]:
+    import sys
+
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    text = decode(read_bytes(path))
+    try:
+        stored = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise GuardError(f"{path}: not valid TOML: {error}") from None
+    if isinstance(stored.get("ssh"), dict):
+        stored.update({f"ssh.{key}": value for key, value in stored.pop("ssh").items()})
+    for key, value in stored.items():
+        if key not in _KEYS:
+            problem = f"is no setting; there are {', '.join(_KEYS)}"
+        elif not isinstance(value, _KEYS[key]) or (
+            isinstance(value, list) and not all(isinstance(v, str) for v in value)
+        ):
+            problem = {list: "must be a list of strings", str: "must be a string"}.get(_KEYS[key], "must be a number")
+        elif key == "ssh.via" and value not in TRANSPORTS:
+            problem = f"must be one of {', '.join(TRANSPORTS)}"
+        elif isinstance(value, (int, float)) and not 0 < value < 1e6:
+            problem = "must be above 0 and below a million"
+        else:
+            continue
+        name = key.rpartition(".")[2]
+        line = next((n for n, row in enumerate(text.splitlines(), 1) if row.strip(" [").startswith(name)), 1)
+        raise GuardError(f"{path}:{line}: {key} {problem}")
+    return stored
+
+
+def with_settings(options: Options) -> Options:
+    """The command line beats the environment, which beats the settings file."""
+    if options.offline and options.sources:
+        raise GuardError("--offline and --from exclude each other; --from never contacts the cluster either")
+    path = _settings_path()
+    settings = _read_settings(path) if path else {}
+    config_file = ["-F", os.path.expanduser(settings["ssh.config_file"])] if "ssh.config_file" in settings else []
+    return options._replace(
+        via=options.via or settings.get("ssh.via", "ssh"),
+        timeout=options.timeout or settings.get("timeout"),
+        ignore=(*options.ignore, *settings.get("ignore", ())),
+        config_from=options.config_from or os.environ.get("SGEGUARD_CONFIG_FROM") or settings.get("config_from"),
+        gpu_resource=settings.get("gpu_resource", ""),
+        ssh_arguments=(*config_file, *(word for option in settings.get("ssh.options", ()) for word in ("-o", option))),
+        parallel=settings.get("ssh.parallel", options.parallel),
+    )

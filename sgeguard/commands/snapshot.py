@@ -1,0 +1,32 @@
+"""sgeguard snapshot: everything read, in one file."""
+
+from __future__ import annotations
+
+import gzip
+
+from sgeguard.collect.files import write_atomically
+from sgeguard.collect.gridengine import Interest
+from sgeguard.commands.gather import gather, probe
+from sgeguard.commands.options import Options
+from sgeguard.model.names import counted
+from sgeguard.model.report import Report
+from sgeguard.parse.anonymize import anonymized
+from sgeguard.parse.snapshot_file import dump_snapshot
+from sgeguard.rules.holders import spool_name
+from sgeguard.rules.hosts import unprobed
+from sgeguard.rules.partial import unseen_parts
+
+
+def snapshot(path: str, anonymize: bool, sample: float, options: Options) -> Report:
+    evidence = gather(options, Interest(everything=True))
+    cluster = evidence.cluster
+    running = [
+        spool_name(job, tasks) for job in cluster.jobs.values() for tasks in job.tasks if tasks.running and sample
+    ]
+    evidence = probe(evidence, cluster.hosts, options, running, sample)
+    data = dump_snapshot(anonymized(evidence) if anonymize else evidence.snapshot).encode()
+    write_atomically(path, gzip.compress(data) if path.endswith(".gz") else data)
+    summary = f"Wrote {path}: {counted(len(cluster.hosts), 'host')}, {len(evidence.nodes)} of them probed, and {counted(len(cluster.jobs), 'job')}."
+    return Report(
+        "snapshot", summary, files=[path], not_checked=[*unseen_parts(evidence), *unprobed(evidence, cluster.hosts)]
+    )

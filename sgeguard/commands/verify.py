@@ -1,0 +1,113 @@
+"""sgeguard verify: one tiny real job for each kind of request."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sgeguard.collect.gridengine import Interest
+from sgeguard.collect.jobs import Batch, SmallJob
+from sgeguard.collect.probe import probe_piece, probe_script
+from sgeguard.commands.check_site import bench_for
+from sgeguard.commands.conf_file import load_config, working_directory
+from sgeguard.commands.diagnose import Doctor
+from sgeguard.commands.gather import gather
+from sgeguard.commands.options import Options
+from sgeguard.model.errors import GuardError
+from sgeguard.model.job import Job
+from sgeguard.model.names import counted
+from sgeguard.model.report import ERROR, JobReport, NotChecked, Report, by_severity
+from sgeguard.parse.probe import parse_probe
+from sgeguard.rules import observed, partial
+from sgeguard.rules.observed import Observed
+from sgeguard.rules.partial import Hearsay
+from sgeguard.rules.rule import apply_all
+from sgeguard.rules.site import Site
+from sgeguard.rules.trials import GPU, MEMORY, PLAIN, THREADS, Trial
+
+_CALLS = (PLAIN, GPU, THREADS, MEMORY, (*GPU, *THREADS))
+DEFAULT_WAIT = 90.0
+
+
+def _answered(trial: Trial, job: SmallJob) -> JobReport:
+    node = parse_probe("", job.output or "")
+    node = replace(node, name=node.job_environment.get("host", "?"))
+    seen = Observed(trial.label, int("--gpu" in trial.words), 2 if "--num-threads" in trial.words else 1, node)
+    gpus = node.usable_gpus or 0 if seen.devices is None else len(seen.devices)
+    slots = node.job_environment.get("slots", "?")
+    where = f"{node.job_environment.get('queue')}@{node.name}"
+    summary = (
+        f"{trial.label} ran in {where} with {slots} slot{'s' * (slots != '1')}, and could see {counted(gpus, 'GPU')}."
+    )
+    saw = {
+        "host": node.name,
+        "queue": node.job_environment.get("queue"),
+        "slots": int(slots) if slots.isdigit() else None,
+    }
+    saw.update(gpus=gpus, devices=node.job_environment.get("devices"), submitted_through=job.through)
+    return JobReport(
+        job.id, trial.request.owner, "finished", summary, trial.label, apply_all(observed.RULES, seen), saw=saw
+    )
+
+
+def _unanswered(trial: Trial, job: SmallJob, doctor: Doctor, wait: float) -> JobReport:
+    if job.refusal:
+        findings = partial.scheduler_message(
+            Hearsay(Job("", messages=(f"Unable to run job: {job.refusal}",)), doctor.cluster)
+        )
+        findings = [finding._replace(severity=ERROR) for finding in findings]
+        return JobReport(
+            None, trial.request.owner, "rejected", f"{trial.label} was refused: {job.refusal}", trial.label, findings
+        )
+    listed = doctor.cluster.jobs.get(job.id)
+    report = doctor.report(listed) if listed else JobReport(job.id, trial.request.owner, "unknown", "")
+    findings = [*observed.no_answer(Observed(trial.label, 0, 1, None, wait, report.verdict)), *report.findings]
+    return report._replace(name=trial.label, summary=f"{findings[0].message}.", findings=by_severity(findings))
+
+
+def verify(path: str | None, options: Options) -> Report:
+    if not options.live:
+        raise GuardError("verify submits real jobs, so it cannot be used with --from or --offline")
+    conf = load_config(path)
+    bench = bench_for(conf, options, working_directory(conf), probing=False)
+    if bench.site is None:
+        raise GuardError(f"{conf.path} is for {conf.scheduler}, and verify needs Grid Engine")
+    evidence, wait = bench.site.evidence, options.timeout or DEFAULT_WAIT
+    trials = [bench.attempt(conf, words) for words in _CALLS]
+    script = probe_script(evidence.cluster, evidence.snapshot.cell, min(options.time_limit, wait / 2))
+    # Only the request is passed on: the config's command, and options such as -jsv, would run what sgeguard read.
+    jobs = {
+        trial.words: SmallJob(trial.request.arguments(), script)
+        for trial in trials
+        if trial.submission and not trial.faults
+    }
+    with Batch(evidence.snapshot.cell, options.time_limit).opened() as batch:
+        batch.run(list(jobs.values()), "Waiting for test jobs", wait)
+        silent = {words: job for words, job in jobs.items() if probe_piece("", job.output or "").error}
+        evidence = gather(options, Interest(also=[job.id for job in silent.values()])) if silent else evidence
+    doctor = Doctor(Site(evidence), evidence, brief=True)
+    reports, gaps = [], []
+    for trial in trials:
+        if trial.words in jobs:
+            job = jobs[trial.words]
+            reports.append(_unanswered(trial, job, doctor, wait) if trial.words in silent else _answered(trial, job))
+        elif findings := bench.findings(trial, conf, lasting_only=True):
+            verdict = "never" if trial.judgement.outcome else "rejected"
+            reports.append(
+                JobReport(
+                    None,
+                    bench.owner,
+                    verdict,
+                    f"{trial.label} was not submitted: {findings[0].message}.",
+                    trial.label,
+                    findings,
+                )
+            )
+        else:
+            gaps.append(NotChecked(trial.label, "its rule runs a command, which sgeguard never does"))
+    gaps += [
+        NotChecked(job.name or "", "its test job did not run") for job in reports if job.verdict in ("busy", "runnable")
+    ]
+    ran = sum(report.verdict == "finished" for report in reports)
+    errors = sum(finding.severity == ERROR for report in reports for finding in report.findings)
+    summary = f"{ran} of {len(trials)} kinds of request ran" + f", with {counted(errors, 'error')}" * bool(errors) + "."
+    return Report("verify", summary, jobs=reports, not_checked=gaps, blind=not ran and not errors)

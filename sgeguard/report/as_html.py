@@ -1,0 +1,25 @@
+"""The report as one page that needs nothing else."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sgeguard import __version__, assets
+from sgeguard.model.report import Report
+from sgeguard.report.plain import visible
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, str):
+        return "\n".join(map(visible, value.split("\n")))
+    if isinstance(value, (tuple, list)):
+        items = [_shown(item) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else items
+    return value
+
+
+def render_html(report: Report) -> str:
+    severities = {finding.severity for finding in report.all_findings()}
+    tone = "error" if "error" in severities else "warning" if "warning" in severities or report.blind else "fine"
+    page = assets.render("report.html", report=_shown(report), tone=tone, version=__version__)
+    return page.encode("ascii", "xmlcharrefreplace").decode()

@@ -1,0 +1,190 @@
+"""The report for people: the answer first, and one screen of it where that can be done."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from typing import TextIO
+
+from sgeguard.model.names import counted, fold_hosts, listing
+from sgeguard.model.report import ConditionRow, Finding, Fix, HostReport, JobReport, NotChecked, Report
+from sgeguard.report.plain import visible
+from sgeguard.report.screen import Screen
+
+_MOST_OF_A_CODE = 4
+_MOST_ROWS = 24
+_BAR = 12
+_MARKS = {"free": ".", "in use": "#", "orphan": "?", "faulty": "X"}
+
+
+def _capped(screen: Screen, total: int, shown: int, what: str) -> None:
+    if total > shown:
+        screen.say(f"and {total - shown} more {what}; --format json has them all", 2, "dim")
+
+
+def _finding(screen: Screen, finding: Finding) -> None:
+    screen.say(finding.message, 2, label=f"{finding.severity}[{finding.code}]", label_style=finding.severity)
+    place = f"{finding.file}:{finding.line}"
+    if finding.source is not None:
+        screen.verbatim(f"{place}: {finding.source[:300]}", 4, "dim")
+        if finding.column and finding.column <= 300:
+            screen.verbatim("^", 4 + len(visible(f"{place}: {finding.source[: finding.column - 1]}")), finding.severity)
+    elif finding.file and not any(place in line for line in finding.evidence):
+        screen.verbatim(place, 4, "dim")
+    for line in finding.evidence[:12]:
+        screen.say(line, 4)
+    if finding.advice:
+        screen.say(finding.advice, 4, label="next:", label_style="fine")
+    for command in finding.commands[:7]:
+        screen.verbatim(command, 6, "bold")
+    _capped(screen, len(finding.commands), 7, "commands")
+
+
+def _findings(screen: Screen, findings: Sequence[Finding]) -> None:
+    screen.gap()
+    seen: dict[str, int] = {}
+    for finding in findings:
+        seen[finding.code] = seen.get(finding.code, 0) + 1
+        if seen[finding.code] <= _MOST_OF_A_CODE:
+            _finding(screen, finding)
+    for code, count in seen.items():
+        _capped(screen, count, _MOST_OF_A_CODE, code)
+
+
+def _conditions(screen: Screen, rows: Sequence[ConditionRow]) -> None:
+    total = max(1, rows[0].hosts_left)
+    longest = min(32, screen.width // 3 if screen.width else 32)
+    labels = [row.condition if len(row.condition) <= longest else row.condition[: longest - 3] + "..." for row in rows]
+    width = max(len("condition"), *map(len, labels))
+    room = _BAR if not screen.width or screen.width >= 70 else 0
+    screen.gap()
+    screen.verbatim(f"{'condition':{width}}  hosts left", 2, "dim")
+    for label, row in zip(labels, rows):
+        bar = screen.bar * -(-row.hosts_left * room // total)
+        line = f"{label:{width}}  {row.hosts_left:{len(str(total))}} {bar:{room}}  {row.detail}"
+        screen.verbatim(line[: screen.width - 2] if screen.width else line, 2, "" if row.hosts_left else "error")
+
+
+def _fixes(screen: Screen, fixes: Sequence[Fix]) -> None:
+    screen.gap()
+    screen.say("Fixes, each checked against the model and enough by itself", style="bold")
+    for fix in fixes:
+        policy = " (loosens site policy)" * fix.loosens_policy
+        screen.say(
+            f"{fix.summary}{policy}: {fix.outcome}",
+            2,
+            label="you  " if fix.by == "user" else "admin",
+            label_style="fine",
+        )
+        for command in fix.commands[:6]:
+            screen.verbatim(command, 9, "bold")
+        _capped(screen, len(fix.commands), 6, "commands")
+        if not fix.lasting.startswith("nothing more"):
+            screen.say(f"for later jobs: {fix.lasting}", 9, "dim")
+
+
+def _job(screen: Screen, job: JobReport) -> None:
+    screen.gap()
+    screen.say(job.summary, style="bold")
+    if len(job.tasks) > 1:
+        screen.say("tasks " + "; ".join(f"{task.range[:60]} {task.verdict}" for task in job.tasks), 2)
+    if job.argv:
+        screen.verbatim(shlex.join(job.argv), 2, "dim")
+    _findings(screen, job.findings)
+    if job.blockers:
+        latest = f", by {job.latest_start} at the latest" if job.latest_start else ""
+        ending = "job {} ends" if len(job.blockers) == 1 else "jobs {} end"
+        screen.say(f"There is room for it once {ending.format(listing(job.blockers))}{latest}.", 2)
+    for message in job.scheduler_says[:1]:
+        screen.say(f"The scheduler says: {message.text.rstrip('.')}. {message.meaning or ''}".rstrip(), 2, "dim")
+    if job.conditions:
+        _conditions(screen, job.conditions)
+    if job.fixes:
+        _fixes(screen, job.fixes)
+
+
+def _gpu_map(screen: Screen, hosts: Sequence[HostReport]) -> None:
+    """Hosts that look alike share a row. Jobs are named where every host gets its own."""
+    few = len(hosts) <= _MOST_ROWS
+    rows: dict[tuple[str, ...], list[str]] = {}
+    for host in hosts:
+        marks = "".join(_MARKS[gpu.state] for gpu in host.gpus or ())
+        counts = ("-" if n is None else str(n) for n in (host.declared, host.present, host.healthy, host.in_use))
+        jobs = " ".join(f"{gpu.index}:{'+'.join(gpu.jobs)}" for gpu in host.gpus or () if gpu.jobs and few)
+        picture = "unknown" if host.gpus is None else (marks if few else "".join(sorted(marks))) or "none"
+        rows.setdefault((picture, *counts, jobs), []).append(host.name)
+    ordered = list(rows.items()) if few else sorted(rows.items(), key=lambda row: ("X" not in row[0][0], -len(row[1])))
+    table = [("host", "GPUs", "declared", "present", "healthy", "in use", "GPU:job")]
+    table += [(fold_hosts(names, 2), *cells) for cells, names in ordered[:_MOST_ROWS]]  # type: ignore[misc]
+    widths = [max(len(row[column]) for row in table) for column in range(len(table[0]))]
+    screen.gap()
+    for at, row in enumerate(table):
+        cells = (
+            cell.rjust(width) if 1 < column < 6 else cell.ljust(width)
+            for column, (cell, width) in enumerate(zip(row, widths))
+        )
+        screen.verbatim("  ".join(cells), 2, "" if at else "dim")
+    _capped(screen, len(ordered), _MOST_ROWS, "kinds of host")
+    screen.say("  ".join(f"{mark} {state}" for state, mark in _MARKS.items()), 2, "dim")
+
+
+def _not_checked(screen: Screen, gaps: Sequence[NotChecked]) -> None:
+    by_reason: dict[str, list[str]] = {}
+    for what, why in gaps:
+        by_reason.setdefault(why.replace(what, "HOST") if len(gaps) > 8 and " " not in what else why, []).append(what)
+    screen.gap()
+    screen.say("Not checked", style="bold")
+    for why, subjects in list(by_reason.items())[:8]:
+        hosts = all(subject.replace("-", "").replace(".", "").isalnum() for subject in subjects)
+        screen.say(f"{fold_hosts(subjects) if hosts else listing(subjects, 3)}: {why}", 2)
+    _capped(screen, len(by_reason), 8, "reasons")
+
+
+def _survey(screen: Screen, report: Report) -> None:
+    for group in report.groups[:10]:
+        screen.gap()
+        screen.say(
+            f"{group.verdict}: {listing(group.codes) or 'no obstacle'}", 2, "bold", counted(len(group.jobs), "job")
+        )
+        screen.say(f"{listing(group.jobs)}; owned by {listing(group.owners, 4)}", 4, "dim")
+        screen.say(group.example, 4)
+    _capped(screen, len(report.groups), 10, "groups")
+    screen.gap()
+    screen.say("`sgeguard why JOB` gives the fixes for one.", style="dim")
+
+
+def _manual(screen: Screen, report: Report) -> None:
+    if len(report.pages) == 1:
+        page = report.pages[0]
+        for title, text in (("Why it matters", page.why), ("Example", page.example), ("Remedy", page.remedy)):
+            screen.gap()
+            screen.say(title, style="bold")
+            screen.say(text, 2)
+        return
+    for before, page in zip([None, *report.pages], report.pages):
+        if not before or before.section != page.section:
+            screen.gap()
+            screen.say(page.section, style="bold")
+        screen.say(page.meaning, 2, label=f"{page.code:26}", label_style="note")
+
+
+def render_text(report: Report, stream: TextIO) -> str:
+    screen = Screen(stream)
+    if [job.summary for job in report.jobs] != [report.summary]:
+        screen.say(report.summary, style="bold")
+    if report.pages:
+        _manual(screen, report)
+    if report.hosts:
+        _gpu_map(screen, report.hosts)
+    for change in report.changes[:12]:
+        screen.say(f"- {change}", 2)
+    _capped(screen, len(report.changes), 12, "changes")
+    _findings(screen, report.findings)
+    if report.groups:
+        _survey(screen, report)
+    for job in () if report.groups else report.jobs[:20]:
+        _job(screen, job)
+    _capped(screen, 0 if report.groups else len(report.jobs), 20, "jobs")
+    if report.not_checked:
+        _not_checked(screen, report.not_checked)
+    return screen.text()
