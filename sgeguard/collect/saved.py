@@ -41,8 +41,9 @@ def _files(path: str) -> Iterator[str]:
 
 
 def read_saved(paths: Sequence[str]) -> Snapshot:
-    base, pieces = Snapshot(), []
-    for count, path in enumerate(file for path in paths for file in _files(path)):
+    base = Snapshot()
+    pieces: list[Piece] = []
+    for count, path in enumerate(file for named in paths for file in _files(named)):
         if count >= _MOST_FILES:
             raise GuardError(f"--from names more than {_MOST_FILES} files; name a smaller folder")
         text, source = _text_of(path), "stdin" if path == "-" else path

@@ -29,7 +29,7 @@ def _check_one(path: str | None, recipe: str | None, options: Options) -> Report
 
 def check(paths: Sequence[str], recipe: str | None, options: Options) -> Report:
     """Several configs are for pre-commit, which passes all that changed."""
-    reports = [_check_one(path, recipe, options) for path in [*paths] or [None]]
+    reports = [_check_one(path, recipe, options) for path in paths] or [_check_one(None, recipe, options)]
     return Report(
         "check",
         subject=", ".join(report.subject for report in reports),

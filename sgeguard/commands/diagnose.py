@@ -93,11 +93,11 @@ class Doctor:
                 other = self.cluster.jobs.get(name)
                 further = (*other.predecessors, *other.array_predecessors) if other and other.waiting else ()
                 pending += [(name, ""), *((each, name) for each in further[::-1])]
-                if other is None or not further or self._stuck_itself(other):
-                    alone = other and replace(
-                        other, predecessors=(), array_predecessors=(), tasks=_unheld(other, bool(further))
-                    )
-                    yield Root(chain(name), alone and Doctor(self.site, self.evidence, brief=True).report(alone))
+                if other is None:
+                    yield Root(chain(name), None)
+                elif not further or self._stuck_itself(other):
+                    alone = replace(other, predecessors=(), array_predecessors=(), tasks=_unheld(other, bool(further)))
+                    yield Root(chain(name), Doctor(self.site, self.evidence, brief=True).report(alone))
 
     def _stuck_itself(self, job: Job) -> bool:
         outcome = self.judgement(job).outcome

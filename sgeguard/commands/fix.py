@@ -121,12 +121,12 @@ def fix(path: str | None, to: Destination, options: Options) -> Report:
         files.append(os.path.join(to.cluster or "", name))
         make_folder(to.cluster or "")
         write_atomically(files[-1], _encoded(text), 0o777)
-    lines = ([f"{line}\n" for line in text.split("\n")[:-1]] for text in (before, fixed.text))
+    old, new = ([f"{line}\n" for line in text.split("\n")[:-1]] for text in (before, fixed.text))
     report = Report(
         "fix",
         findings=by_severity([*findings, *(finding for finding in remaining if finding.severity != NOTE)]),
         config=fixed.text,
-        diff="".join(difflib.unified_diff(*lines, fixed.path, fixed.path)),
+        diff="".join(difflib.unified_diff(old, new, fixed.path, fixed.path)),
         changes=changes,
         files=files,
         not_checked=gaps,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sgeguard.commands.answers import headline, subject_of
 from sgeguard.kaldi.experiment import Submitted
-from sgeguard.model.report import NOTE, JobReport, TaskVerdict, by_severity
+from sgeguard.model.report import NOTE, Finding, JobReport, TaskVerdict, by_severity
 from sgeguard.model.snapshot import Evidence
 from sgeguard.model.values import spell_tasks, task_ranges
 from sgeguard.rules import ended, experiment
@@ -22,7 +22,7 @@ def ended_report(evidence: Evidence, name: str) -> JobReport | None:
     # Job ids wrap around and tasks are rerun, so only the last record of the last submission counts.
     latest = {r.task: r for r in records if r.fields.get("qsub_time") == records[-1].fields.get("qsub_time")}
     by_message: dict[str, list[str]] = {}
-    findings = {}
+    findings: dict[str, Finding] = {}
     for record in latest.values():
         for finding in apply_first(ended.RULES, Ending(record, evidence.cluster)):
             findings.setdefault(finding.message, finding)

@@ -34,7 +34,7 @@ _MOST_SCRIPT_BYTES = 64 << 20
 
 def _with_files(options: Sequence[Option]) -> list[Option]:
     """-@ reads further options from a file."""
-    expanded = []
+    expanded: list[Option] = []
     for option in options:
         from_file = option.flag == "-@" and option.values
         expanded += (

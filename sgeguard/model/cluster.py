@@ -104,8 +104,13 @@ class Cluster:
         names = [name for name in countable if _GPU_COUNT.fullmatch(name)]
         if len(names) < 2:
             return "".join(names) or "gpu"
-        layers = [host.values for host in self.hosts.values()] + [instance.values for instance in self.instances]
-        return max(names, key=lambda name: (sum(name in values for values in layers), name == "gpu"))
+        return max(names, key=lambda name: (sum(name in values for values in self.complex_values), name == "gpu"))
+
+    @property
+    def complex_values(self) -> list[Mapping[str, str]]:
+        """What the global host, each host and each queue instance is configured to offer."""
+        hosts = (self.global_host, *self.hosts.values())
+        return [*(host.values for host in hosts), *(instance.values for instance in self.instances)]
 
     def counts_gpus(self, name: str) -> bool:
         return name == self.gpu_resource or bool(_GPU_COUNT.fullmatch(name))

@@ -162,7 +162,8 @@ class _Names:
         return self.free(queue) + at + (self.pattern(hosts) if at else "")
 
     def quota_filter(self, found: re.Match[str]) -> str:
-        kind, entries = found[1][:-1], []
+        kind = found[1][:-1]
+        entries: list[str] = []
         for entry in found[3].replace(" ", "").split(","):
             name = entry.lstrip("!")
             names = (

@@ -47,8 +47,8 @@ def _complexes(cluster: Cluster, listing: Listing, guess: Guess) -> dict[str, di
     layers = [*listing.hosts.values(), *(queue.offers for queue in listing.queues.values())]
     for host in (cluster.global_host, *cluster.hosts.values()):
         layers.append({name: Offered("h", "l", value) for name, value in host.loads.items()})
-    for holder in (cluster.global_host, *cluster.hosts.values(), *cluster.instances):
-        layers.append({name: Offered("h", "c", value) for name, value in holder.values.items()})
+    for configured in cluster.complex_values:
+        layers.append({name: Offered("h", "c", value) for name, value in configured.items()})
     seen: dict[str, set[Offered]] = {name: set() for name in _STANDARD}
     for layer in layers:
         for name, offered in layer.items():

@@ -77,7 +77,8 @@ def _in_force(tiers: Iterable[Iterable[Option]]) -> list[Option]:
 def merge_options(tiers: Iterable[Iterable[Option]], owner: str = "", group: str = "", script: str = "") -> Submission:
     """Tiers rise in precedence: all defaults files, the script, the command line."""
     options = _in_force(tiers)
-    request, origins = Request(owner, group), {}
+    request = Request(owner, group)
+    origins: dict[str, Origin | None] = {}
     for flag, values, origin, soft, problem in options:
         if problem or (soft and flag in ("-l", "-q")):
             continue

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from sgeguard.assets import grammar
 from sgeguard.model.request import Origin
@@ -67,14 +68,14 @@ class QueueConf(NamedTuple):
 def parse_queue_conf(text: str, path: str, built_in: bool = False) -> QueueConf:
     raws = text.removesuffix("\n").split("\n") if text else []
     codes = [raw.partition("#")[0].rstrip(_PERL_SPACE) if "#" in raw else raw for raw in raws]
-    nodes = iter(grammar("queue_conf").parse("".join(code + "\n" for code in codes)).children)
+    nodes: Iterator[Any] = iter(grammar("queue_conf").parse("".join(code + "\n" for code in codes)).children)
     lines = []
     for number, (raw, code) in enumerate(zip(raws, codes), 1):
         if not code:
             lines.append(Line(number, raw, code))
             continue
         node = next(nodes)
-        parts = {token.type: str(token) for token in node.children}  # type: ignore[union-attr]
+        parts = {token.type: str(token) for token in node.children}
         name = parts.get("NAME") or parts.get("DEFAULT_NAME", "")
         lines.append(Line(number, raw, code, str(node.data), name, parts.get("VALUE", ""), parts.get("TEXT", "")))
     return QueueConf(path, tuple(lines), None, built_in)

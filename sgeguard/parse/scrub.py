@@ -16,7 +16,8 @@ _PRIVATE_LINE = re.compile(r"\s*(env_list|job_args|context|(effective_)?submit_c
 _AFTER_ENVIRONMENT = re.compile(
     r"\s*(script_file|parallel environment|master hard queue_list|jid_\w+( \(req\))?|ja_ad_\w+|project|department"
     r"|binding|job_type|job-array tasks|maximum concurrency|ar_id|verify_suitable_queues|version|job_number"
-    r"|scheduling info|hard.resource_list|hard_queue_list|job_name|(usage|error reason|job_state)\s+\d+):"
+    r"|scheduling info|hard.resource_list|hard_queue_list|job_name|owner|checkpoint_object"
+    r"|(usage|error reason|job_state)\s+\d+):"
 )
 _VARIABLES = re.compile(r"""(?<!\S)(-v|-ac|-sc)([ \t]+)((?:"[^"\n]*"|'[^'\n]*'|[^\s])+)""")
 _REQUEST_LINE = re.compile(r"\s*(-|(command|option|default) )")

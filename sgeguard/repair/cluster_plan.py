@@ -29,10 +29,13 @@ _PE = {
     "accounting_summary": "FALSE",
 }
 _FORKS = {"daemon_forks_slaves": "FALSE", "master_forks_slaves": "FALSE"}
+_SCOPES = {"ign_sreq_on_mhost": "FALSE", **_FORKS}
 _PE_EXTRAS = {
     "SGE": {"qsort_args": "NONE"},
-    **dict.fromkeys(("UGE", "AGE"), _FORKS),
-    **dict.fromkeys(("OCS", "GCS"), {"ign_sreq_on_mhost": "FALSE", **_FORKS}),
+    "UGE": _FORKS,
+    "AGE": _FORKS,
+    "OCS": _SCOPES,
+    "GCS": _SCOPES,
 }
 
 

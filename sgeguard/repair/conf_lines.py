@@ -66,7 +66,8 @@ def resources_of(line: Line) -> dict[str, str]:
 
 def set_resource(conf: QueueConf, line: Line, name: str, new: tuple[str, str] | None) -> QueueConf:
     """Replaces one resource with another name and value, adds it, or for None removes it."""
-    words, kept = words_of(line), []
+    words = words_of(line)
+    kept: list[str] = []
     if name not in resources_of(line):
         return with_words(conf, line, [*words, "-l", quote("=".join(new))] if new else words)
     for previous, word in zip(["", *words], words):

@@ -55,7 +55,7 @@ def site_names(cluster: Cluster | None) -> Names:
     pes = [
         name for name, pe in cluster.all("pe").items() if pe.get("allocation_rule") == "$pe_slots" and is_writable(name)
     ]
-    offered = {name for holder in (*cluster.hosts.values(), *cluster.instances) for name in holder.values}
+    offered = {name for values in cluster.complex_values for name in values}
     counted = [
         name
         for name in _MEMORY_NAMES
@@ -168,9 +168,9 @@ class _Adopter:
     def mend_one(self, conf: QueueConf) -> QueueConf | None:
         faults = self.faults(conf)
         for trial in (self.bench.attempt(conf, words) for words in STANDARD_CALLS):
-            if trial.faults and (best := min(self.candidates(conf, trial), key=self.faults, default=None)):
-                if self.faults(best) < faults:
-                    return best
+            best = min(self.candidates(conf, trial), key=self.faults, default=None)
+            if best and self.faults(best) < faults:
+                return best
         return None
 
     def improvements(self, conf: QueueConf) -> Iterator[QueueConf]:
@@ -180,8 +180,8 @@ class _Adopter:
             for line in [line for line in conf.rules("gpu") if line.kind == "wildcard" or line.value == "1"][::-1]:
                 if self.names.gpu not in resources_of(line):
                     yield set_resource(conf, line, self.names.gpu, (self.names.gpu, line.value or "$0"))
-        if spanning_pes(fit) and (line := self.line_of(conf, fit.trial("--num-threads", "2"), "-pe")):
-            yield from (set_option(conf, line, "-pe", pe) for pe in self.names.pes)
+        if spanning_pes(fit) and (threads := self.line_of(conf, fit.trial("--num-threads", "2"), "-pe")):
+            yield from (set_option(conf, threads, "-pe", pe) for pe in self.names.pes)
         invaded, others = invaded_queues(fit)
         if invaded and all(map(is_writable, others)) and not fit.trial().request.queues:
             lines = [line.raw for line in conf.lines]

@@ -85,11 +85,10 @@ def placeholder(reading: Reading) -> Findings:
             severity = ERROR if line.name in KINDS else WARNING
             message = f"{line.name}=* has no text with $0, so it matches only a literal * and {flag(line.name)} 2 dies"
             yield at_line(conf, line, severity, message, "add the qsub options, with $0 for the value", len(line.code))
-        elif line.kind == "wildcard" and (glued := re.search(r"\$0[0-9KMG]", line.code)):
-            if line.name == "mem" or glued[0][2].isdigit():
-                value = "2G" if line.name == "mem" else "2"
-                message = f"{glued[0]} turns {flag(line.name)} {value} into {glued[0].replace('$0', value)}"
-                yield at_line(conf, line, WARNING, message, "write $0 alone, unless that is meant", glued.start())
+        elif line.kind == "wildcard" and (glued := re.search(r"\$0[0-9KMG]" if line.name == "mem" else r"\$0[0-9]", line.code)):
+            value = "2G" if line.name == "mem" else "2"
+            message = f"{glued[0]} turns {flag(line.name)} {value} into {glued[0].replace('$0', value)}"
+            yield at_line(conf, line, WARNING, message, "write $0 alone, unless that is meant", glued.start())
     for line, surprise in surprises(reading):
         if surprise.kind == "shell name" and (line.kind != "wildcard" or "$0" in line.text):
             advice = "write $0" if line.kind == "wildcard" else "write the value itself"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from os.path import commonprefix
 
 from sgeguard.kaldi.tidy import ODD_CHARACTERS, plain_characters, tidy_code
 from sgeguard.model.names import nearest
@@ -15,6 +14,10 @@ from sgeguard.rules.rule import Findings, found, rule
 
 def at_line(conf: QueueConf, line: Line, severity: str, message: str, advice: str, column: int = 0) -> Finding:
     return found(severity, message, at=conf.origin(line), column=column + 1, source=line.raw, advice=advice)
+
+
+def _first_difference(written: str, meant: str) -> int:
+    return next((at for at, (a, b) in enumerate(zip(written, meant)) if a != b), min(len(written), len(meant)))
 
 
 def _misspelt(conf: QueueConf) -> Iterator[tuple[Line, str]]:
@@ -51,7 +54,7 @@ def syntax(conf: QueueConf) -> Findings:
             cause, advice = f"it begins with no keyword; was `{keyword}` meant?", f"begin it with `{keyword} `"
         else:
             cause, advice = "it is no command, option or default", "write `option NAME=VALUE TEXT`, or comment it out"
-        column = len(commonprefix([line.code, meant])) if meant != line.code else 0
+        column = _first_difference(line.code, meant) if meant != line.code else 0
         yield at_line(conf, line, ERROR, f"queue.pl dies on this line: {cause}", advice, column)
 
 
@@ -139,7 +142,7 @@ def never_matches(conf: QueueConf) -> Findings:
         if line.kind != "unparsable":
             dashed = re.fullmatch(r"\S*-\S*", line.name)
             cause = "names in the config take underscores, not a dash" if dashed else "its spaces or tabs are misread"
-            column = len(commonprefix([line.code, meant]))
+            column = _first_difference(line.code, meant)
             severity = WARNING if line.kind == "default" else ERROR
             yield at_line(
                 conf, line, severity, f"this line never matches an option: {cause}", f"write: {meant}", column

@@ -20,7 +20,7 @@ def own_calls(conf: QueueConf) -> list[tuple[str, ...]]:
     """A call for each further rule of the config. A wildcard of the site's own is tried with 1."""
     rules = (line for line in conf.lines if line.is_rule and line.text.strip() and line.value != "*")
     calls = ((flag(line.name), line.value or "1") for line in rules if line.value or line.name not in KINDS)
-    return [call for call in dict.fromkeys(calls) if call not in STANDARD_CALLS][:_MOST_OWN_CALLS]
+    return [tuple(call) for call in dict.fromkeys(calls) if call not in STANDARD_CALLS][:_MOST_OWN_CALLS]
 
 
 def _about(trial: Trial, finding: Finding, conf: QueueConf) -> Finding:

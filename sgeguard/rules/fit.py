@@ -121,18 +121,10 @@ def not_requested(fit: Fit) -> Findings:
     Remedy: Add the GPU resource to the rule. `sgeguard fix` does.
     """
     trial, name = fit.trial(*GPU), fit.cluster.gpu_resource
-    if (
-        trial.works
-        and fit.gpus_offered
-        and not any(fit.cluster.counts_gpus(asked) for asked, _ in trial.request.resources)
-    ):
-        if not fit.cluster.gpus_granted(trial.request, 1):
-            yield found(
-                WARNING,
-                f"--gpu 1 does not request {name}, so its card is not counted",
-                at=fit.rule_at("gpu"),
-                advice=f"add -l {name}=$0",
-            )
+    asks = fit.cluster.gpus_granted(trial.request, 1) or any(fit.cluster.counts_gpus(r) for r, _ in trial.request.resources)
+    if trial.works and fit.gpus_offered and not asks:
+        message = f"--gpu 1 does not request {name}, so its card is not counted"
+        yield found(WARNING, message, at=fit.rule_at("gpu"), advice=f"add -l {name}=$0")
 
 
 def invaded_queues(fit: Fit) -> tuple[list[str], list[str]]:

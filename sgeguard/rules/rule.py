@@ -28,7 +28,7 @@ def rule(code: str) -> Callable[[Callable[[Subject], Findings]], Rule[Subject]]:
 
 def found(severity: str, message: str, *evidence: str, at: Origin | None = None, **details: Any) -> Finding:
     """A finding whose code its rule fills in. Empty evidence is dropped."""
-    where = {"file": at.file, "line": at.line} if at else {}
+    where: dict[str, Any] = {"file": at.file, "line": at.line} if at else {}
     return Finding("", severity, message, tuple(filter(None, evidence)), **where, **details)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Callable
 
 from sgeguard.model.job import Job
 from sgeguard.model.names import listing
@@ -38,7 +39,7 @@ def dispatch_gaps(evidence: Evidence, jobs: Sequence[Job]) -> Iterator[NotChecke
         )
     settings = {instance.queue: instance.attributes for instance in cluster.instances}
     consumables = {name for name, entry in cluster.complexes.items() if entry.consumed}
-    features = {
+    features: dict[str, Callable[[Attributes], bool]] = {
         "slot-wise subordination": lambda queue: "slots=" in queue.get("subordinate_list", ""),
         "consumables as load thresholds": lambda queue: bool(
             consumables & split_pairs(queue.get("load_thresholds")).keys()

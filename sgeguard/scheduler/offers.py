@@ -17,6 +17,7 @@ from sgeguard.scheduler.states import States
 from sgeguard.scheduler.usage import Usage, measure_usage
 
 _HOST_POLICY = ("complex_values", "shown values", "user_lists", "xuser_lists", "projects", "xprojects")
+_MOVED_BY_JOBS = ("mem_free", "virtual_free", "swap_free", "mem_used", "cpu", "load_avg", "np_load_avg")
 _Column = tuple[Hashable, ...]
 
 
@@ -117,17 +118,21 @@ class Market:
             yield from self.states.closing_calendar(request, instance)
             yield from self.states.reserved_ahead(request, host.name, limits)
 
+    def _recovering(self, limit: Limit, host: Host) -> Limit:
+        """A load value that jobs use up recovers when those on the host end. Nothing is known to move any other."""
+        if limit.condition.kind != "load" or limit.layer != "host":
+            return limit
+        name = limit.condition.name
+        moved_by_any = name in _MOVED_BY_JOBS or self.cluster.counts_gpus(name) or self.cluster.complexes[name].assumed
+        waiting = limit._replace(counting=CEILING, counter=("host", "", "slots" if moved_by_any else name))
+        return waiting if self.usage.used(waiting.key(host.name)) else limit
+
     def _queue_offer(
         self, matcher: ResourceMatcher, host: Host, instance: Instance, pe: str, shared: list[Limit]
     ) -> QueueOffer:
         request = matcher.request
         limits = [*eligibility_limits(self.cluster, request, host, instance, pe), *shared]
-        for limit in matcher.limits(host, instance):
-            # A load value may recover when the host's own jobs end; on an idle host nothing will move it.
-            if limit.condition.kind == "load" and limit.layer == "host":
-                busy_host = limit._replace(counting=CEILING, counter=("host", "", "slots"))
-                limit = busy_host if self.usage.used(busy_host.key(host.name)) else limit
-            limits.append(limit)
+        limits += (self._recovering(limit, host) for limit in matcher.limits(host, instance))
         if request.reservation:
             limits += matcher.reservation_limits(host, instance)
         else:

@@ -1,0 +1,1 @@
+"""Holds the scheduler model against the real scheduler, on seeded random clusters and jobs."""

@@ -1,0 +1,171 @@
+"""One random cluster: sgeguard's verdicts, blockers and fixes, each held against what the scheduler does."""
+
+import json
+import re
+import shlex
+from collections import Counter
+from random import Random
+
+from tests.differential import generate
+from tests.grid import eventually
+
+_SAVE = """rm -rf saved; mkdir saved; cd saved; qconf -sc >c; qconf -srqs >rqs || :; qconf -sconf >global
+for q in $(qconf -sql); do qconf -sq $q >q.$q; done; for p in $(qconf -spl); do qconf -sp $p >p.$p; done
+for h in $(qconf -sel); do qconf -se $h | grep -Ev '^(load_values|processors)' >e.$h; done
+for u in only_alice bobs_group; do qconf -su $u >u.$u; done"""
+_RESTORE = """cd saved; qconf -Mc c || :; [ ! -s rqs ] || qconf -Mrqs rqs; qconf -Mconf global
+for f in q.* p.* e.* u.*; do qconf -M${f%%.*} $f; done"""
+_OPEN = "set +e; qmod -e '*'; qmod -usq '*'"
+_CLEAR = """qdel -f -u '*'; qrdel -f -u '*'; qconf -tsm; for s in $(qconf -srqsl); do qconf -drqs $s; done
+for q in $(qconf -sql | sort -r); do qconf -dq $q; done; for p in $(qconf -spl); do qconf -dp $p; done
+for h in global $(qconf -sel); do qconf -rattr exechost complex_values NONE $h; done"""
+
+
+def _codes(job):
+    return {finding["code"] for finding in job["report"]["findings"]}
+
+
+class Round:
+    """The scheduler runs only when told to, so each job is tried alone, against the state that sgeguard read."""
+
+    def __init__(self, grid, seed):
+        self.grid, self.seed, self.random = grid, seed, Random(seed)
+        self.counts, self.disagreements = Counter(), []
+        self.background = {}  # the id that sgeguard saw, to the present id and how to start it again
+        self.log = grid.root / "sge/default/common/schedd_runlog"
+
+    def tick(self):
+        self.log.write_text("")
+        self.grid.sh("qconf -tsm")
+        assert eventually(lambda: "STOP-SCHEDULER-RUN" in self.log.read_text(errors="replace"), pause=0.005)
+        return {job for job, state in self.grid.states().items() if re.search("[rtsST]", state)}
+
+    def submit(self, user, options):
+        done = self.grid.run(f"qsub -terse -b y -o /dev/null {options} /bin/sleep 90000", user)
+        # A user whom no queue admits gets an error, and a job.
+        found = re.search(r"^(\d+)", done.stdout, re.M) or re.search(r"Your job\S* (\d+)", done.stdout + done.stderr)
+        return found and found[1]
+
+    def delete(self, *jobs):
+        self.grid.run(f"qdel -f {' '.join(jobs)}")
+
+    def expect(self, what, expected, happened, job):
+        self.counts[what] += 1
+        if expected != happened:
+            said = self.log.read_text(errors="replace")[-1500:]
+            self.disagreements.append({"seed": self.seed, "what": what, "expected": expected, **job, "scheduler": said})
+
+    def starts(self, job, commands="true", user="root"):
+        """Submits a copy of the job, runs commands meant for the original, and removes the copy."""
+        copy = self.submit(job["user"], job["options"])
+        script = re.sub(rf"(?m)^(q(?:alter|rls) .* ){job['id']}$", rf"\g<1>{copy}", commands)
+        done = self.grid.run(script, user)
+        started = copy in self.tick()
+        self.delete(copy)
+        return started if done.returncode == 0 else f"the commands failed: {done.stdout}{done.stderr}"
+
+    def fill(self, queues):
+        """Starts other people's work. Jobs in one queue instance can be started again exactly where they were."""
+        for _ in range(self.random.choice([0, 10, 20, 30])):
+            user, place = self.random.choice(["alice", "bob"]), self.random.choice(self.grid.sh("qselect").split())
+            options = re.sub(r"-(master)?q \S+|-soft.*", "", generate.request(self.random, queues, 0.6)) + f" -q {place}"
+            options = re.sub(r"-pe \S+ (\d+)\S*", r"-pe smp \1", options)
+            if job := self.submit(user, options):
+                if job in self.tick():
+                    self.background[job] = [job, user, options]
+                else:
+                    self.delete(job)
+
+    def restart(self, ended):
+        """False if the state cannot be had again, as when the job's queue has closed since."""
+        self.grid.run(_OPEN)
+        for original in ended:
+            self.background[original][0] = self.submit(*self.background[original][1:])
+        running = self.tick()
+        self.grid.sh(self.closing)
+        return all(self.background[original][0] in running for original in ended)
+
+    def try_fixes(self, job):
+        for fix in job["report"]["fixes"]:
+            started = self.starts(job, "\n".join(fix["commands"]), job["user"] if fix["by"] == "user" else "root")
+            self.expect(f"fix by {fix['by']}", fix["starts_now"], started, {**job, "fix": fix})
+            if fix["by"] == "admin":
+                self.grid.sh(f"{_RESTORE}\n{self.closing}")
+            if fix["by"] == "user" and not fix["starts_now"] and job["report"]["verdict"] != "held":
+                self.queued_fixes.append((job, fix))
+
+    def try_array(self, queues):
+        """-tc and max_aj_instances: once an array has settled, its next task must be judged unable to start."""
+        user, options = "alice", f"-t 1-4 {self.random.choice(['-tc 1', '-tc 2', ''])} {generate.request(self.random, queues)}"
+        if array := self.submit(user, options):
+            job = {"user": user, "options": options, "id": array}
+            before = self.grid.guard("why", "--no-probe", array)["jobs"][0]
+            self.expect("array starts", before["verdict"] == "runnable", array in self.tick(), {**job, "report": before})
+            self.tick()
+            after = self.grid.guard("why", "--no-probe", array)["jobs"][0]
+            self.expect("array settles", False, after["verdict"] == "runnable", {**job, "report": after})
+            self.delete(array)
+
+    def judge(self, queues, count):
+        jobs = []
+        running = [entry[0] for entry in self.background.values()]
+        for _ in range(count):
+            user = self.random.choice(["alice", "bob"])
+            options = generate.request(self.random, queues, self.random.choice([0.4, 1]))
+            if self.background and self.random.random() < 0.3:
+                _, user, like_running = self.random.choice(list(self.background.values()))
+                options = self.random.choice([like_running, like_running.rpartition(" -q ")[0]])
+            options = f"{generate.restraint(self.random, running)} {options}"
+            jobs.append({"user": user, "options": options, "id": self.submit(user, options)})
+        for job in [job for job in jobs if not job["id"]][:2]:
+            job["report"] = self.grid.guard("try", "--no-probe", "--", "qsub", *shlex.split(job["options"]), user=job["user"])["jobs"][0]
+            self.expect("rejected", "rejected", job["report"]["verdict"], job)
+        jobs = [job for job in jobs if job["id"]]
+        reports = self.grid.guard("why", "--no-probe", *(job["id"] for job in jobs))["jobs"] if jobs else []
+        self.delete(*(job["id"] for job in jobs))
+        return [{**job, "report": report} for job, report in zip(jobs, reports)]
+
+    def play(self, count):
+        self.closing, self.queued_fixes = generate.configure(self.grid, self.random), []
+        queues = self.grid.sh("qconf -sql").split()
+        self.fill(queues)
+        self.grid.sh(f"{self.closing}\n{_SAVE}")
+        self.try_array(queues)
+        jobs = self.judge(queues, count)
+        by_verdict = {verdict: [job for job in jobs if job["report"]["verdict"] == verdict] for verdict in ("never", "busy", "blocked")}
+        for job in jobs:
+            self.counts["jobs"] += 1
+            self.counts.update(f"code {code}" for code in _codes(job))
+            self.expect(job["report"]["verdict"], job["report"]["verdict"] == "runnable", self.starts(job), job)
+            self.try_fixes(job)
+        # The test sensor reports constants, so ending jobs cannot raise its values as it would a real one's.
+        by_verdict["busy"] = [job for job in by_verdict["busy"] if "load-value-too-low" not in _codes(job)]
+        for job in by_verdict["busy"]:
+            blockers = job["report"]["blockers"]
+            self.delete(*(self.background[blocker][0] for blocker in blockers))
+            self.expect("starts once its blockers end", True, self.starts(job), job)
+            if not self.restart(blockers):
+                break
+        self.grid.run("qdel -f -u '*'")
+        for job in by_verdict["busy"]:
+            self.expect("starts on the emptied cluster", True, self.starts(job), job)
+        for job, fix in self.queued_fixes:
+            self.expect("queued fix starts later", True, self.starts(job, "\n".join(fix["commands"])), {**job, "fix": fix})
+        for job in by_verdict["blocked"]:
+            self.expect("stays on the emptied cluster", False, self.starts(job), job)
+        self.grid.run(f"{_OPEN}; qrdel -f -u '*'; qconf -rattr queue calendar NONE $(qconf -sql)")
+        self.grid.sh("qconf -rattr queue suspend_thresholds NONE $(qconf -sql)")
+        for job in by_verdict["never"]:
+            self.expect("stays on the opened cluster", False, self.starts(job), job)
+        self.grid.sh("qconf -rattr queue load_thresholds NONE $(qconf -sql)")
+        for job in by_verdict["blocked"]:
+            if not {"queue-ambiguous", "load-value-too-low"} & _codes(job):
+                self.expect("starts on the opened cluster", True, self.starts(job), job)
+
+    def run(self, count):
+        self.play(count)
+        for disagreement in self.disagreements[:1]:
+            disagreement["cluster"] = self.grid.sh("cd saved; grep -hvE ' (NONE|INFINITY)$' c q.* p.* e.* rqs | tr -s ' '")
+            disagreement["background"] = json.dumps([*self.background.values(), self.closing])
+        self.grid.run(f"set +e\n{_CLEAR}")
+        return self

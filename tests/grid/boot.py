@@ -1,0 +1,117 @@
+"""Process 1 of a private cluster's namespaces. Starts Grid Engine and sshd, and lives until its stdin closes.
+
+Usage: boot.py FOLDER NODE,NODE SIMULATED_HOSTS
+"""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+SHARE = Path("/usr/share/gridengine")
+USERS = {"alice": 5001, "bob": 5002}
+root, nodes, simulated = Path(sys.argv[1]), sys.argv[2].split(","), int(sys.argv[3])
+log = (root / "boot.log").open("w")
+
+
+def sh(script):
+    return subprocess.run(["sh", "-ec", script], stdout=subprocess.PIPE, stderr=log, text=True, check=True).stdout
+
+
+def until(script):
+    for _ in range(600):
+        if subprocess.run(["sh", "-c", script], stdout=log, stderr=log).returncode == 0:
+            return
+        time.sleep(0.1)
+    raise SystemExit(f"gave up waiting for: {script}")
+
+
+def overlay(name, lines, keep):
+    original = Path("/etc", name).read_text() if keep else ""
+    (root / name).write_text(original + "".join(f"{line}\n" for line in lines))
+    sh(f"mount --bind {root / name} /etc/{name}")
+
+
+def with_settings(text, **settings):
+    for key, value in settings.items():
+        text = re.sub(rf"(?m)^{key}\s.*", f"{key} {value}", text)
+    return text
+
+
+def names_and_network():
+    addresses = [f"10.90.0.{10 + at} {node}" for at, node in enumerate(nodes)]
+    addresses += [f"127.2.{n // 200}.{n % 200 + 1} sim{n:04}" for n in range(1, simulated + 1)]
+    overlay("hosts", ["127.0.0.1 localhost", "10.90.0.1 head", *addresses], keep=False)
+    overlay("passwd", [f"{user}:*:{uid}:{uid}::{root}/{user}:/bin/sh" for user, uid in USERS.items()], keep=True)
+    overlay("group", [f"{user}:x:{uid}:" for user, uid in USERS.items()], keep=True)
+    sh("hostname head; mount -t tmpfs none /run; mkdir /run/gridengine; ip link set lo up")
+    sh("ip link add lan type bridge; ip address add 10.90.0.1/24 dev lan; ip link set lan up")
+
+
+def master():
+    common = root / "sge/default/common"
+    for folder in (common, root / "spool/db", root / "spool/qmaster/job_scripts", root / "spool/execd"):
+        folder.mkdir(parents=True)
+    for name in ("bin", "lib", "util", "utilbin"):
+        (root / "sge" / name).symlink_to(f"/var/lib/gridengine/{name}")
+    (common / "act_qmaster").write_text("head\n")
+    spooling = {"spooling_params": root / "spool/db", "qmaster_spool_dir": root / "spool/qmaster"}
+    bootstrap = with_settings((SHARE / "default-bootstrap").read_text(), admin_user="none", **spooling)
+    (common / "bootstrap").write_text(bootstrap)
+    (root / "global").write_text(
+        with_settings(
+            (SHARE / "default-configuration").read_text(),
+            execd_spool_dir=root / "spool/execd",
+            mailer="/bin/true",
+            load_report_time="0:0:2",
+            reporting_params="accounting=true flush_time=0:0:1",
+            qmaster_params="SIMULATE_EXECDS=true" if simulated else "none",
+        )
+    )
+    sh(f"spoolinit berkeleydb libspoolb {root}/spool/db init; spooldefaults configuration {root}/global")
+    sh(f"spooldefaults complexes {SHARE}/util/resources/centry; spooldefaults usersets {SHARE}/util/resources/usersets")
+    sh("spooldefaults managers root; sge_qmaster >/dev/null")
+    until("qconf -as head")
+    quick = {"schedule_interval": "0:0:1", "flush_submit_sec": 1, "flush_finish_sec": 1}
+    settings = with_settings(sh("qconf -ssconf"), schedd_job_info="true", job_load_adjustments="NONE", **quick)
+    (root / "scheduler").write_text(settings)
+    sh(f"qconf -Msconf {root}/scheduler")
+
+
+def logins():
+    sh(f"ssh-keygen -q -t ed25519 -N '' -f {root}/node_key")
+    for user in USERS:
+        ssh = root / user / ".ssh"
+        ssh.mkdir(parents=True)
+        (ssh / "known_hosts").write_text("".join(f"{node} {(root / 'node_key.pub').read_text()}" for node in nodes))
+        sh(f"cd {ssh}; ssh-keygen -q -t ed25519 -N '' -f id_ed25519; cp id_ed25519.pub authorized_keys")
+        sh(f"chown -R {user}:{user} {root / user}")
+
+
+def node(at, name):
+    """Each node has its own processes, network, /run and /usr/local/bin, where its nvidia-smi goes."""
+    (root / name).mkdir()
+    sh(f"qconf -ah {name}; ip netns add {name}; ip link add to{at} type veth peer name eth0 netns {name}")
+    sh(f"ip link set to{at} master lan up; ip -n {name} address add 10.90.0.{10 + at}/24 dev eth0")
+    sh(f"ip -n {name} link set eth0 up; ip -n {name} link set lo up")
+    script = f"""hostname {name}; mount --bind {root / name} /usr/local/bin; mount -t tmpfs none /run
+        mkdir /run/sshd /run/gridengine; mkdir -m 1777 /run/lock
+        /usr/sbin/sshd -f /dev/null -h {root}/node_key -o StrictModes=no -o PidFile=/run/sshd.pid
+        sge_execd; sleep infinity & wait"""
+    isolate = ["ip", "netns", "exec", name, "unshare", "--uts", "--pid", "--fork", "--mount-proc"]
+    subprocess.Popen([*isolate, "bash", "-ec", script], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+
+names_and_network()
+master()
+logins()
+for position, node_name in enumerate(nodes):
+    node(position, node_name)
+until(f"[ $(qhost | grep -c ' lx-') -eq {len(nodes)} ]")
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+print("ready", flush=True)
+sys.stdin.read()
+os._exit(0)

@@ -1,0 +1,45 @@
+"""Clusters that tests, recordings and benchmarks start from."""
+
+FORUM_CONF = """\
+# from the Kaldi manual, less the GPU rule
+command qsub -v PATH -cwd -S /bin/bash -j y -l arch=*64*
+option mem=* -l mem_free=$0,ram_free=$0
+option mem=0          # no request
+option num_threads=* -pe smp $0
+option num_threads=1  # no request
+option max_jobs_run=* -tc $0
+option gpu=0
+"""
+SOUND_CONF = """\
+command qsub -v PATH -cwd -S /bin/bash -j y
+option mem=* -l mem_free=$0,ram_free=$0
+option mem=0
+option num_threads=* -pe smp $0
+option num_threads=1
+option max_jobs_run=* -tc $0
+default gpu=0
+option gpu=0 -q all.q
+option gpu=* -l gpu=$0 -q g.q
+"""
+
+
+def forum(grid):
+    """Two servers with two cards each. gpu is counted per slot, and the total of four stands on the queue."""
+    grid.complex("gpu g INT <= YES YES 0 0")
+    grid.pe("smp")
+    grid.queue("all.q", hostlist="gpu1 gpu2", slots=2, pe_list="smp", complex_values="gpu=4")
+    for node in ("gpu1", "gpu2"):
+        grid.cards(node, "ok", "ok")
+    grid.write("conf/queue.conf", FORUM_CONF)
+
+
+def sound(grid, nodes=("gpu1", "gpu2")):
+    grid.complex("gpu g INT <= YES JOB 0 0")
+    grid.complex("ram_free ram_free MEMORY <= YES JOB 0 0")
+    grid.pe("smp")
+    for node in nodes:
+        grid.host(node, complex_values="gpu=2,ram_free=2G")
+        grid.cards(node, "ok", "ok")
+    for queue in ("all.q", "g.q"):
+        grid.queue(queue, hostlist=" ".join(nodes), slots=8, pe_list="smp")
+    grid.write("conf/queue.conf", SOUND_CONF)
