@@ -1,0 +1,96 @@
+"""Small clusters for tests that need no Grid Engine, written as qconf would print them."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from sgeguard.kaldi.shell import Shell
+from sgeguard.model.job import Job, Place, Tasks
+from sgeguard.model.node import Gpu, Node
+from sgeguard.model.objects import QueueState
+from sgeguard.model.snapshot import Piece, Snapshot
+from sgeguard.parse.evidence import parse_snapshot
+from sgeguard.parse.qsub import Word, merge_options, read_options
+from sgeguard.rules.site import Site
+from sgeguard.rules.trials import Bench
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+FORUM, LIVELY = FIXTURES / "forum/snapshot.json", FIXTURES / "lively.json"
+NOW = 1_800_000_000
+_LOADS = "arch=lx-amd64,num_proc=8,mem_total=32G,mem_free=30G,np_load_avg=0.1"
+_BASE = """\
+arch a STRING == YES NO NONE 0
+hostname h HOST == YES NO NONE 0
+qname q STRING == YES NO NONE 0
+slots s INT <= YES YES 1 0
+h_rt h_rt TIME <= YES NO 0:0:0 0
+h_vmem h_vmem MEMORY <= YES NO 0 0
+num_proc p INT == YES NO 0 0
+mem_free mf MEMORY <= YES NO 0 0
+np_load_avg nla DOUBLE >= NO NO 0 0
+gpu g INT <= YES JOB 0 0
+ram_free rf MEMORY <= YES JOB 0 0
+"""
+
+
+def _object(defaults, **attributes):
+    return "".join(f"{key} {value}\n" for key, value in {**defaults, **attributes}.items())
+
+
+def host(name, values="gpu=2,ram_free=16G", **attributes):
+    return _object({"hostname": name, "complex_values": values, "load_values": _LOADS}, **attributes)
+
+
+def queue(name, **attributes):
+    usual = {"hostlist": "gpu1 gpu2", "slots": 8, "pe_list": "smp", "h_rt": "INFINITY", "h_vmem": "INFINITY"}
+    return _object({"qname": name, **usual, "complex_values": "NONE", "starter_method": "NONE"}, **attributes)
+
+
+def pe(name, **attributes):
+    return _object({"pe_name": name, "slots": 999, "allocation_rule": "$pe_slots"}, **attributes)
+
+
+def quota(name, *rules):
+    return f"{{\n name {name}\n enabled TRUE\n" + "".join(f" limit {rule}\n" for rule in rules) + "}\n"
+
+
+def userset(name, entries):
+    return f"name {name}\ntype ACL\nentries {entries}\n"
+
+
+def request(options, owner="alice"):
+    return merge_options([read_options([Word(word) for word in shlex.split(options)])[0]], owner, owner).request
+
+
+def running(job_id, options, *places, owner="bob", task=""):
+    """`places` are like "g.q@gpu1=2"."""
+    spots = tuple(Place(*name.split("@"), int(slots)) for name, slots in (place.split("=") for place in places))
+    return Job(str(job_id), "work", request(options, owner), (Tasks(task, "r", spots, NOW - 100),))
+
+
+def waiting(job_id, options, state="qw", **details):
+    return Job(str(job_id), "work", request(options), (Tasks("", state),), **details)
+
+
+def node(name, cards=2, **details):
+    gpus = tuple(Gpu(index, f"GPU-{index}", compute_mode="Exclusive_Process") for index in range(cards))
+    return Node(name, **{"gpus": gpus, "cores": 16, "memory_bytes": 32 << 30, "job_groups": {}, **details})
+
+
+def evidence(*changes, jobs=(), states=None, nodes=(), bare=False, **details):
+    """Two hosts with two GPUs each, all.q, g.q and smp. An object in `changes` replaces the one of its name."""
+    usual = "" if bare else host("gpu1") + host("gpu2") + queue("all.q") + queue("g.q") + pe("smp")
+    pieces = (Piece("qconf", _BASE + usual + "".join(changes), "all"), Piece("version", "SGE 8.1.9"))
+    parsed = parse_snapshot(Snapshot(pieces, NOW, user="alice", group="alice", cell="/sge/default"))
+    letters = {instance.name: "" for instance in parsed.cluster.instances} | (states or {})
+    cluster = replace(
+        parsed.cluster,
+        jobs={job.id: job for job in jobs},
+        states={name: QueueState(state) for name, state in letters.items()},
+        **details,
+    )
+    return replace(parsed, cluster=cluster, nodes={each.name: each for each in nodes})
+
+
+def bench(*changes, **details):
+    return Bench(Shell(), Site(evidence(*changes, **details)), owner="alice", group="alice")

@@ -1,0 +1,89 @@
+"""Fuzz targets: each takes bytes all the way to a report. `python -m tests.fuzz SECONDS` runs them under atheris."""
+
+import contextlib
+import io
+import sys
+import tempfile
+from functools import wraps
+from pathlib import Path
+
+_instrumented = contextlib.nullcontext()
+if __name__ == "__main__":
+    import atheris
+
+    _instrumented = atheris.instrument_imports(include=["sgeguard"])
+
+with _instrumented:
+    from sgeguard.commands.check_site import review
+    from sgeguard.commands.diagnose import Doctor
+    from sgeguard.commands.fix import corrected
+    from sgeguard.commands.history import ended_report
+    from sgeguard.commands.hosts import host_report
+    from sgeguard.model.errors import GuardError
+    from sgeguard.model.report import Report
+    from sgeguard.model.snapshot import Snapshot
+    from sgeguard.parse.anonymize import anonymized
+    from sgeguard.parse.evidence import parse_snapshot
+    from sgeguard.parse.paste import split_paste
+    from sgeguard.parse.queue_conf import decode_queue_conf
+    from sgeguard.parse.scrub import scrub
+    from sgeguard.parse.snapshot_file import load_snapshot
+    from sgeguard.parse.text import decode
+    from sgeguard.report.as_text import render_text
+    from sgeguard.rules.hosts import host_findings
+    from sgeguard.rules.site import Site
+    from tests.builders import FIXTURES, LIVELY, bench
+    from tests.parse.test_nvidia import CSV, QUERY, TABLE, XML
+
+_BENCH = bench()
+_PASTED = [path.read_bytes() for path in sorted((FIXTURES / "forum/pasted").iterdir())]
+_QUOTA = b"{\nname q\nenabled TRUE\nlimit users {*} hosts {*} to slots=$num_proc*2\n}\n"
+_ACCOUNT = b"qname a.q\nhostname n1\nowner a\njobnumber 3\nfailed 37\nexit_status 137\ncategory -l h_rt=3\n"
+SEEDS = {
+    "config": [(FIXTURES / "forum/queue.conf").read_bytes()],
+    "paste": [*_PASTED, b"".join(_PASTED) + _QUOTA, _ACCOUNT, *(text.encode() for text in (XML, TABLE, QUERY, CSV))],
+    "snapshot": [LIVELY.read_bytes()],
+}
+
+
+def _target(function):
+    @wraps(function)
+    def run(data):
+        try:
+            render_text(function(data), io.StringIO())
+        except GuardError:
+            return "refused"
+        return "report"
+
+    return run
+
+
+def _report(snapshot):
+    evidence = parse_snapshot(snapshot)
+    anonymized(evidence)
+    doctor = Doctor(Site(evidence), evidence)
+    jobs = [*map(doctor.report, evidence.cluster.jobs.values()), *(ended_report(evidence, each.job) for each in evidence.ended)]
+    hosts = [host_report(evidence, name) for name in evidence.nodes]
+    return Report("why", findings=host_findings(evidence, evidence.nodes), jobs=[*filter(None, jobs)], hosts=hosts)
+
+
+def _config(data):
+    conf = decode_queue_conf(data, "queue.conf")
+    return Report("fix", findings=review(conf, _BENCH)[0], config=corrected(conf, _BENCH).text)
+
+
+TARGETS = {
+    "config": _target(_config),
+    "paste": _target(lambda data: _report(Snapshot(tuple(map(scrub, split_paste(decode(data), "post")))))),
+    "snapshot": _target(lambda data: _report(load_snapshot(decode(data), "snapshot"))),
+}
+
+if __name__ == "__main__":
+    names = sorted(TARGETS)
+    with tempfile.TemporaryDirectory() as corpus:
+        for choice, name in enumerate(names):
+            for number, seed in enumerate(SEEDS[name]):
+                Path(corpus, f"{name}{number}").write_bytes(bytes([choice]) + seed)
+        limits = [f"-max_total_time={sys.argv[1]}", "-rss_limit_mb=1024", "-timeout=20"]
+        atheris.Setup(["fuzz", corpus, *limits, *sys.argv[2:]], lambda data: data and TARGETS[names[data[0] % len(names)]](data[1:]))
+        atheris.Fuzz()

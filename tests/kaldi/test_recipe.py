@@ -1,0 +1,70 @@
+import pytest
+
+from sgeguard.kaldi.recipe import scan_recipe
+from tests.builders import LIVELY
+from tests.grid.sites import SOUND_CONF
+
+TRAINER = """\
+cmd=run.pl
+num_threads=20
+parallel_opts="--num-threads 20 --mem 1G"
+use_gpu=false
+. parse_options.sh || exit 1
+if $use_gpu; then parallel_opts="--gpu 1"; fi
+$cmd $parallel_opts \\
+  JOB=1:$nj $dir/log/train.JOB.log nnet-train \\| tee x || exit 1
+"""
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ('steps/train.sh --cmd "$train_cmd" a b', ["--mem 2G --num-threads 20 --mem 1G JOB=1:2"]),
+        ('steps/train.sh --cmd "$train_cmd" --parallel-opts "--gpu 1" a', ["--mem 2G --gpu 1 JOB=1:2"]),
+        ('steps/train.sh --use-gpu true --cmd "$train_cmd -q x"', ["--mem 2G -q x --gpu 1 JOB=1:2"]),
+        ("steps/train.sh a b", []),
+        ('# steps/train.sh --cmd "$train_cmd"\ncat <<END\n$train_cmd --gpu 9 x.log\nEND', []),
+        ("exit 0\n$train_cmd --gpu 9 x.log", []),
+        ("n=2\nif [ $n -gt 1 ]; then o=--gpu; else o=--no; fi\n$train_cmd $o $((n * 2)) x.log", ["--mem 2G --gpu 4"]),
+        ("for n in 1 2; do $train_cmd --gpu $n x.log; done", ["--mem 2G --gpu 1", "--mem 2G --gpu 2"]),
+        ("go() { utils/retry.pl $train_cmd --gpu $1 x.log; }\ngo 3", ["--mem 2G --gpu 3"]),
+        ('if [ "$(hostname -d)" == other.example ]; then queue.pl --far 1 x.log; fi', []),
+        ('steps/nnet3/chain/train.py --cmd="$train_cmd" --dir x', ["--mem 2G --gpu 1"]),
+        (
+            'python3 -m espnet2.bin.launch --cmd "$train_cmd --name $x.log" --ngpu 4 --num_nodes 2 -- train',
+            ["--mem 2G --name x.log --gpu 4 --num_threads 4 --num_nodes 2"],
+        ),
+    ],
+)
+def test_calls_that_a_recipe_makes(script, expected, tmp_path):
+    files = {"cmd.sh": 'export train_cmd="queue.pl --mem 2G"', "run.sh": f". ./cmd.sh\n{script}\n", "steps/train.sh": TRAINER}
+    write(tmp_path, files)
+    calls, gaps = scan_recipe(str(tmp_path))
+    assert ([" ".join(call.words) for call in calls], gaps) == (["--mem 2G", *expected], [])
+
+
+@pytest.mark.parametrize(("backend", "calls"), [("sge", 1), ("local", 0)])
+def test_espnet_chooses_its_backend(backend, calls, tmp_path):
+    choice = 'if [ "${cmd_backend}" = local ]; then\n c=run.pl\nelif [ "${cmd_backend}" = sge ]; then\n c=queue.pl\nfi\n'
+    write(tmp_path, {"cmd.sh": f"cmd_backend='{backend}'\n{choice}"})
+    found, gaps = scan_recipe(str(tmp_path))
+    assert (len(found), len(gaps)) == (calls, 1 - calls)
+
+
+def test_unresolved_values_are_not_checked_and_nothing_runs(tmp_path):
+    write(tmp_path, {"run.sh": f"n=$(touch {tmp_path}/ran)\nqueue.pl --num-threads $n x.log\n./run.sh"})
+    assert scan_recipe(str(tmp_path))[1] == [(f"{tmp_path}/run.sh:2", "the value of --num-threads is known only when the recipe runs")]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_check_cites_the_call_and_where_its_value_was_set(cli, tmp_path):
+    write(tmp_path, {"run.sh": "steps/train.sh --cmd queue.pl", "steps/train.sh": TRAINER, "conf/queue.conf": SOUND_CONF})
+    (finding,) = (each for each in cli("check", "--recipe", ".", "--from", LIVELY).report["findings"] if each["code"] == "too-many-slots")
+    assert (finding["severity"], finding["file"], finding["line"]) == ("error", "steps/train.sh", 7)
+    assert "steps/train.sh:3" in " ".join(finding["evidence"])

@@ -1,0 +1,104 @@
+import pytest
+
+from sgeguard.commands.check_site import review
+from sgeguard.commands.fix import corrected
+from sgeguard.kaldi.shell import Shell
+from sgeguard.parse.queue_conf import decode_queue_conf
+from sgeguard.rules.trials import Bench
+from tests.builders import bench, host, node, pe, queue
+from tests.grid.sites import SOUND_CONF
+
+OFFLINE = Bench(Shell())
+GPU_RULE = "option gpu=* -l gpu=$0 -q g.q"
+
+
+def conf(old="", new="", encoding="utf-8"):
+    assert old in SOUND_CONF
+    return decode_queue_conf((SOUND_CONF.replace(old, new) if old else SOUND_CONF + new).encode(encoding), "queue.conf")
+
+
+def found(config, where=OFFLINE):
+    return [(finding.code, finding.line) for finding in review(config, where)[0] if finding.severity != "note"]
+
+
+TRAPS = [
+    (conf("option mem=0", " option mem=0"), "conf-syntax", 3),
+    (conf("option mem=0", "option\tmem=0"), "conf-syntax", 3),
+    (conf(new="  \n"), "conf-syntax", 10),
+    (conf(new="opton x=0\n"), "conf-syntax", 10),
+    (conf(new="what is this\n"), "conf-syntax", 10),
+    (conf(encoding="utf-8-sig"), "conf-encoding", 1),
+    (conf(encoding="utf-16"), "conf-encoding", 1),
+    (conf("\n", "\r\n"), "conf-line-ends", 1),
+    (conf("\n", "\r"), "conf-line-ends", 1),
+    (conf("num_threads=1", "num_threads=1 \u00a0# one"), "conf-odd-character", 5),
+    (conf("mem=* ", "mem=*\u00a0", "cp1252"), "conf-odd-character", 2),
+    (conf("-tc", "\u2013tc"), "conf-odd-character", 6),
+    (conf("num_threads=*", "num-threads=*"), "conf-rule-never-matches", 4),
+    (conf("gpu=* ", "gpu=*\t"), "conf-rule-never-matches", 9),
+    (conf("option mem=0", "option  mem=0"), "conf-rule-never-matches", 3),
+    (conf("option mem=0", "option mem =0"), "conf-rule-never-matches", 3),
+    (conf("gpu=$0", "gpu=1"), "conf-placeholder", 9),
+    (conf(" -tc $0", ""), "conf-placeholder", 6),
+    (conf("-tc $0", "-tc ${0}"), "conf-placeholder", 6),
+    (conf("-q all.q", "-l gpu=$0"), "conf-placeholder", 8),
+    (conf("default gpu=0\noption gpu=0 -q all.q", "option gpu=0 -q all.q\ndefault gpu=0"), "conf-default-too-late", 8),
+    (conf("default gpu=0\n", ""), "conf-default-missing", 7),
+    (conf(GPU_RULE, ""), "conf-rule-missing", 8),
+    (conf(new="default dur=0\n"), "conf-rule-missing", 10),
+    (conf("command", "# command"), "conf-no-command", 1),
+    (conf("-q g.q", "-l h=a*|b*"), "conf-shell-syntax", 9),
+    (conf("-q g.q", "-l 'h=a#b'"), "conf-shell-syntax", 9),
+    (conf("-q g.q", "-q *.q"), "conf-unquoted-pattern", 9),
+]
+
+
+@pytest.mark.parametrize(("config", "code", "line"), TRAPS)
+def test_each_trap_is_one_finding_at_its_line_and_fix_removes_it(config, code, line):
+    assert found(config) == [(code, line)]
+    fixed = corrected(config, OFFLINE)
+    assert found(fixed) == []
+    assert corrected(fixed, OFFLINE).text == fixed.text
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        conf(new="   # an indented comment\u00a0\r\n"),
+        conf("gpu=0 -q", "gpu=0\t-q"),
+        conf("default gpu=0", "default gpu=0 and trailing words"),
+        conf("-j y", "-j y -l arch=*64* -l hostname=r[2-7]* "),
+        conf("-q g.q", "-l 'hostname=c*&!c2*' -q '*.q'"),
+        conf(new="option dur=* -l h_rt=$0:00:00\noption mem=0\n"),
+        conf("command qsub -v PATH -cwd -S /bin/bash -j y", "command sbatch\noption nodes=*"),
+    ],
+)
+def test_what_only_looks_odd_is_left_alone(config):
+    assert (found(config), corrected(config, OFFLINE).text) == ([], config.text)
+
+
+@pytest.mark.parametrize(
+    ("config", "changes", "expected"),
+    [
+        (conf(), [], []),
+        (conf("g.q", "gpu.q"), [], [("unknown-queue", 9)]),
+        (conf("-j y", "-j y -l arch=sol"), [], [("resource-mismatch", 1)]),
+        (conf("-j y", "-j y stray"), [], [("bad-option", 1)]),
+        (conf(), [host("gpu1", "gpu=2"), host("gpu2", "gpu=2")], [("resource-not-offered", 2)]),
+        (conf(), [queue("all.q", pe_list="NONE")], [("pe-not-in-queue", 4)]),
+        (conf(), [queue("g.q", pe_list="NONE")], [("pe-not-in-queue", 4)]),
+        (conf(), ["gpu g INT <= YES NO 0 0\n"], [("gpu-not-consumable", 9)]),
+        (conf(), ["gpu g INT <= YES YES 0 0\n"], [("resource-counted-per-slot", 9)]),
+        (conf(), [pe("smp", allocation_rule="$fill_up")], [("pe-spans-hosts", 4)]),
+        (conf(" -q all.q", ""), [], [("cpu-jobs-in-gpu-queue", 8)]),
+        (conf(GPU_RULE, "option gpu=1 -q g.q"), [], [("gpu-not-requested", 9)]),
+        (conf(new="option disk=* -l disk=$0\noption time=* -l h_rt=$0\n"), [], [("unknown-resource", 10)]),
+    ],
+)
+def test_config_against_cluster(config, changes, expected):
+    assert found(config, bench(*changes, nodes=[node("gpu1"), node("gpu2")])) == expected
+
+
+def test_the_most_that_fits_is_stated():
+    (note,) = review(conf(), bench("gpu g INT <= YES YES 0 0\n"))[0][1:]
+    assert note.message == "one job can get at most 8 threads (2 beside a GPU), 2 GPUs, 16G of memory"

@@ -1,0 +1,139 @@
+"""Verdicts and causes on small clusters. tests/differential holds the same rules against the real scheduler."""
+
+import pytest
+
+from sgeguard.commands.diagnose import Doctor
+from sgeguard.model.objects import Reservation
+from sgeguard.rules.site import Site
+from sgeguard.scheduler.dispatch import Scheduler
+from tests.builders import NOW, evidence, host, node, pe, queue, quota, request, running, userset, waiting
+
+PER_SLOT = "gpu g INT <= YES YES 0 0\n"
+FULL = [running(1, "-l gpu=2,h_rt=1000", "g.q@gpu1=1"), running(2, "-l gpu=1", "g.q@gpu2=1"), running(3, "-l gpu=1", "g.q@gpu2=1")]
+ADJUSTING = "algorithm default\njob_load_adjustments np_load_avg=0.5\nload_adjustment_decay_time 0:7:30\n"
+
+
+def diagnose(options, *changes, jobs=(), at="", **details):
+    job = waiting(9, options)
+    seen = evidence(*changes, jobs=[*jobs, job], **details)
+    return Doctor(Site(seen), seen, at).report(job)
+
+
+@pytest.mark.parametrize(
+    ("options", "changes", "codes"),
+    [
+        ("-pe smp 16", [], []),
+        ("-pe smp 17", [], ["too-many-slots"]),
+        ("-q g.q -pe smp 9", [], ["too-many-slots"]),
+        ("-q g.q -pe mpi 16", [pe("mpi", allocation_rule="$fill_up"), queue("g.q", pe_list="mpi")], []),
+        ("-pe smp 6", [pe("smp", allocation_rule=4)], ["allocation-rule-mismatch"]),
+        ("-pe smp 5-9", [pe("smp", allocation_rule=4)], []),
+        ("-pe smp 3", [pe("smp", allocation_rule=1)], ["no-queues"]),
+        ("-pe smp 2", [pe("smp", slots=1)], ["pe-too-few-slots"]),
+        ("-pe 's*' 2", [pe("solo", slots=0)], []),
+        ("-l gpu=1 -pe smp 4", [], []),
+        ("-l gpu=1 -pe smp 4", [PER_SLOT], ["gpu-counted-per-slot"]),
+        ("-l gpu=2 -pe smp 4", ["gpu g RSMAP <= YES HOST 0 0\n", host("gpu1", "gpu=2(a b)"), host("gpu2", "NONE")], []),
+        ("-l gpu=3", [], ["resource-too-large"]),
+        ("-l gpu=2", [host("global", "gpu=1")], ["resource-too-large"]),
+        ("-l gpu=0", [host("gpu1", "NONE"), host("gpu2", "NONE")], ["resource-not-offered"]),
+        ("", ["ram_free rf MEMORY <= YES JOB 20G 0\n"], ["resource-too-large"]),
+        ("", ["ram_free rf MEMORY <= YES JOB 20G 0\n", host("gpu2", "NONE")], []),
+        ("-l mem_free=33G", [], ["resource-mismatch"]),
+        ("-l arch=lx26*,gpu=3", [], ["resource-mismatch", "resource-too-large"]),
+        ("-q g.q -l h_rt=2:0:0", [queue("g.q", h_rt="1:0:0,[gpu2=3:0:0]")], []),
+        ("-q g.q@gpu1 -l h_rt=2:0:0", [queue("g.q", h_rt="1:0:0,[gpu2=3:0:0]")], ["over-queue-limit"]),
+        ("", ["gpu g INT <= FORCED JOB 0 0\n"], ["forced-resource-missing"]),
+        ("-q g.q", [userset("staff", "@alice"), queue("g.q", user_lists="staff")], []),
+        ("-q g.q", [userset("staff", "alice"), queue("g.q", user_lists="staff", xuser_lists="staff")], ["access-denied"]),
+        ("-q g.q", [queue("g.q", projects="asr")], ["project-not-admitted"]),
+        ("-q g.q", [queue("g.q", qtype="INTERACTIVE")], ["queue-type-mismatch"]),
+        ("-q g.q -pe smp 1", [queue("g.q", qtype="NONE")], []),
+        ("-l gpu=2", [quota("q", "users alice to slots=9", "users {*} to gpu=1")], []),
+        ("-l gpu=2", [quota("q", "users !alice to slots=9", "users {*} to gpu=1")], ["over-quota"]),
+        ("-pe smp 9", [quota("q", "hosts {*} to slots=$num_proc")], ["over-quota"]),
+        ("-pe smp 16", [ADJUSTING, *(queue(name, load_thresholds="np_load_avg=0.5") for name in ("all.q", "g.q"))], ["load-threshold-caps-slots"]),
+    ],
+)
+def test_what_can_never_start(options, changes, codes):
+    report = diagnose(options, *changes)
+    assert (report.verdict, [finding.code for finding in report.findings]) == ("never" if codes else "runnable", codes)
+
+
+def test_a_cause_that_arises_only_together_names_its_partner():
+    apart = [host("gpu2", "NONE"), *(queue(name, pe_list="NONE,[gpu2=smp]") for name in ("all.q", "g.q"))]
+    report = diagnose("-l gpu=1 -pe smp 2", *apart)
+    assert "it could be met elsewhere, but not together with smp in pe_list" in report.findings[0].evidence
+    assert [(row.condition, row.hosts_left) for row in report.conditions] == [("all hosts", 2), ("smp in pe_list", 1), ("-pe smp 2", 1), ("-l gpu=1", 0)]
+
+
+@pytest.mark.parametrize(
+    ("options", "changes", "code", "blockers"),
+    [
+        ("-l gpu=2", [], "resource-in-use", ["1"]),
+        ("-l gpu=2 -q '*@gpu2'", [], "resource-in-use", ["2", "3"]),
+        ("-pe smp 8 -q g.q", [], "slots-in-use", ["1"]),
+        ("", [quota("q", "to slots=3")], "quota-used-up", ["1"]),
+        ("-l solo", ["solo solo BOOL EXCL YES YES 0 0\n", host("gpu1", "solo=true")], "host-not-exclusive", ["1"]),
+        ("-l mem_free=31G", [], "load-value-too-low", ["1"]),
+    ],
+)
+def test_busy_names_the_fewest_blockers(options, changes, code, blockers):
+    report = diagnose(options, *changes, jobs=FULL)
+    assert (report.verdict, [finding.code for finding in report.findings], report.blockers) == ("busy", [code], blockers)
+    assert report.latest_start == ("2027-01-15 08:15" if blockers == ["1"] else None)
+
+
+def test_each_closed_queue_is_named_and_busy_outranks_blocked():
+    closed = diagnose("-q g.q", states={"g.q@gpu1": "d", "g.q@gpu2": "au"})
+    assert (closed.verdict, {finding.code for finding in closed.findings}) == ("blocked", {"queue-disabled", "host-unreachable"})
+    busy = diagnose("-q g.q -l gpu=1", jobs=FULL[:1], states={"g.q@gpu2": "E"})
+    assert (busy.verdict, [(f.code, f.severity) for f in busy.findings]) == ("busy", [("resource-in-use", "warning"), ("queue-in-error", "warning")])
+
+
+def test_a_future_reservation_blocks_only_jobs_that_would_run_into_it():
+    ahead = {"5": Reservation("5", "bob", NOW + 7200, NOW + 9000, {"gpu": "2"}, {"g.q@gpu1": 1})}
+    blocked = diagnose("-q '*@gpu1' -l gpu=1", reservations=ahead)
+    assert (blocked.verdict, blocked.fixes[0].commands) == ("blocked", ["qalter -l gpu=1,h_rt=1:50:00 9"])
+    assert diagnose("-q '*@gpu1' -l gpu=1,h_rt=3600", reservations=ahead).verdict == "runnable"
+
+
+def test_why_not_on_one_host():
+    assert diagnose("-l gpu=2", host("gpu2", "gpu=1"), at="gpu2").summary.endswith("on gpu2: it needs 2 GPUs on one host, and the most any host has is 1.")
+    assert diagnose("-l gpu=2", host("gpu2", "gpu=1"), at="gpu1").verdict == "runnable"
+
+
+def test_alike_hosts_are_matched_once():
+    names = [f"n{n}" for n in range(300)]
+    cluster = evidence(*map(host, names), queue("all.q", hostlist=" ".join(names)), bare=True).cluster
+    assert len(Scheduler(cluster).judge(request("-l gpu=3,mem_free=1G,hostname=n1*")).offers.kinds) == 2
+
+
+def fixes(*arguments, **details):
+    return [(fix.by, fix.loosens_policy, list(fix.commands)) for fix in diagnose(*arguments, **details).fixes]
+
+
+def test_a_fix_repeats_the_resources_that_stay_and_policy_comes_last():
+    assert fixes("-l gpu=2,h_rt=60", quota("one", "users {*} to gpu=1")) == [
+        ("user", False, ["qalter -l gpu=1,h_rt=60 9"]),
+        ("admin", True, ["qconf -mattr resource_quota limit gpu=2 one/1"]),
+    ]
+
+
+def test_a_fix_never_drops_the_gpu_nor_declares_unseen_cards():
+    bare = [host("gpu1", "NONE"), host("gpu2", "NONE")]
+    assert fixes("-l gpu=1", *bare) == []
+    assert fixes("-l gpu=1", *bare, nodes=[node("gpu1", 0), node("gpu2", 1)]) == [("admin", False, ["qconf -mattr exechost complex_values gpu=1 gpu2"])]
+
+
+def test_one_fix_covers_every_cause():
+    assert fixes("-pe smp 20 -l gpu=1,arch=sol")[0] == ("user", False, ["qalter -l gpu=1,arch=lx-amd64 -pe smp 16 9"])
+
+
+def test_dependency_cycles_and_long_chains():
+    cycle = [waiting(n, "", "hqw", predecessors=(str(n % 3 + 1),)) for n in (1, 2, 3)]
+    chain = [waiting(10, "-l gpu=3"), *(waiting(n, "", "hqw", predecessors=(str(n - 1),)) for n in range(11, 3000))]
+    seen = evidence(jobs=[*cycle, *chain])
+    doctor = Doctor(Site(seen), seen)
+    assert doctor.report(cycle[0]).summary.endswith("its dependencies form a cycle: 1 -> 2 -> 3 -> 1.")
+    assert "Job 10 (work) can never start: it needs 3 GPUs" in doctor.report(chain[-1]).summary
