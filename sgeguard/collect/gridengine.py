@@ -164,6 +164,9 @@ class _Reader:
                 yield self.pool.submit(self.accounting, job_id)
 
     def selection(self, flag: str, value: str) -> list[Piece]:
+        if flag == "-l":
+            refused = "unknown resource" in self.ask("qhost", "-l", f"{value}=1").err
+            return [Piece("list", value, "unknown resources")] * refused
         done = self.ask("qselect", flag, value)
         unknown = [Piece("list", value, "unknown pes")] * (flag == "-pe" and "no such parallel" in done.err)
         return [Piece("qselect", done.out, f"{flag} {value}"), *unknown]
@@ -174,6 +177,7 @@ class _Reader:
         for request in requests:
             groups = (entry.partition("@@")[2] for entry in (*request.queues, *request.master_queues))
             asked = [("-U", request.owner), ("-pe", request.pe), *(("-q", f"*@@{name}") for name in groups if name)]
+            asked += [("-l", name) for name, _ in request.resources]
             questions.update({(flag, value): None for flag, value in asked if value})
         for flag, value in list(questions)[:_MOST_QUESTIONS]:
             yield self.pool.submit(self.selection, flag, value)

@@ -167,11 +167,8 @@ class Doctor:
         by_verdict: dict[str, list[range]] = {}
         for part in parts:
             by_verdict.setdefault(part.verdict, []).extend(task_ranges(part.tasks.ids))
-        leading = (
-            [item for item in parts[0].findings if item.code in {each.code for each in held.RULES}]
-            if verdict == "held"
-            else by_severity(parts[0].findings)
-        )
+        holds = [item for item in parts[0].findings if item.code in {each.code for each in held.RULES}]
+        leading = by_severity(holds if verdict == "held" and holds else parts[0].findings)
         where = f" on {self.host}" if self.host and outcome else ""
         latest = outcome.latest_start if outcome else None
         return JobReport(

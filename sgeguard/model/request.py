@@ -40,12 +40,12 @@ class Request(NamedTuple):
     immediate: bool = False
 
     @property
-    def slot_ranges(self) -> list[tuple[int, int]]:
-        return parse_slot_ranges(self.slots) or [(1, 1)]
+    def slot_ranges(self) -> list[range]:
+        return parse_slot_ranges(self.slots) or [range(1, 2)]
 
     @property
     def least_slots(self) -> int:
-        return max(1, min(low for low, _ in self.slot_ranges))
+        return max(1, min(sizes.start for sizes in self.slot_ranges))
 
     def value(self, resource: str) -> str | None:
         return next((value for name, value in self.resources if name == resource), None)

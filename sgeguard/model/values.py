@@ -91,16 +91,16 @@ def join_pairs(pairs: Mapping[str, str]) -> str:
     return ",".join(f"{name}={value}" for name, value in pairs.items()) or "NONE"
 
 
-def parse_slot_ranges(text: str) -> list[tuple[int, int]] | None:
-    """A PE's `n`, `n-m`, `-m`, `n-` or a list of those; None if malformed."""
+def parse_slot_ranges(text: str) -> list[range] | None:
+    """A PE's `n`, `n-m`, `-m`, `n-` or a list of those; None if malformed. qstat shows `3,6` as `3-6:3`."""
     ranges = []
     for part in text.replace(" ", "").split(","):
-        found = re.fullmatch(r"(\d{0,9})(-?)(\d{0,9})(?::\d+)?", part, re.A)
+        found = re.fullmatch(r"(\d{0,7})(-?)(\d{0,7})(?::([1-9]\d{0,6}))?", part, re.A)
         if not found or not (found[1] or found[3]):
             return None
         low = int(found[1] or 1)
         high = int(found[3] or UNBOUNDED_SLOTS) if found[2] else low
-        ranges.append((min(low, high), max(low, high)))
+        ranges.append(range(min(low, high), max(low, high) + 1, int(found[4] or 1)))
     return ranges
 
 

@@ -11,6 +11,7 @@ from sgeguard.model.names import natural_order, short_host
 from sgeguard.model.snapshot import Evidence, Piece, Snapshot
 from sgeguard.model.values import split_list
 from sgeguard.parse.expression import is_literal, matches
+from sgeguard.parse.paste import COMPLEX_ROW
 from sgeguard.parse.qconf import join_wrapped
 from sgeguard.parse.xml import parse_xml
 
@@ -180,7 +181,9 @@ class _Names:
         """qconf's, qacct's and qstat -j's `key value` lines."""
         for line in text.split("\n"):
             lead, key, gap, value = re.match(r"(\s*)([\w-]*)(:?\s*)(.*)", line).groups()  # type: ignore[union-attr]
-            if key in _DROPPED_KEYS:
+            if COMPLEX_ROW.match(line):
+                yield line
+            elif key in _DROPPED_KEYS:
                 yield ""
             elif key == "limit":
                 parts = re.split(r"\b((?:users|hosts|projects)\s+\{?[^\s{}]+(?: [^\s{},]+(?=[,}]))*)", value)

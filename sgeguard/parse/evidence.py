@@ -133,13 +133,16 @@ def parse_snapshot(snapshot: Snapshot, gpu_resource: str = "", listing: Listing 
     reservations = [
         item for piece in snapshot.of("reservations") for item in parse_reservations(piece, snapshot.utc_offset)
     ]
+    lists: dict[str, tuple[str, ...]] = {}
+    for piece in snapshot.of("list"):
+        lists[piece.subject] = (*lists.get(piece.subject, ()), *piece.text.split())
     cluster = Cluster(
         found.objects,
         tuple(found.quotas.values()),
         {name: queue.state for name, queue in listing.queues.items()},
         _jobs(snapshot, listing, everyone_listed),
         {item.id: item for item in reservations},
-        {piece.subject: tuple(piece.text.split()) for piece in snapshot.of("list")},
+        lists,
         snapshot.taken_at,
         snapshot.utc_offset,
         "".join(piece.text.strip() for piece in snapshot.of("version")[:1]),

@@ -29,7 +29,8 @@ def _request_set(job: Element, name: str, tag: str) -> tuple[str, ...]:
 
 
 def _request(job: Element) -> Request:
-    bounds = zip(_column(job, "JB_pe_range", "RN_min"), _column(job, "JB_pe_range", "RN_max"))
+    bounds = zip(*(_column(job, "JB_pe_range", tag) for tag in ("RN_min", "RN_max", "RN_step")))
+    sizes = (low if low == high else f"{low}-{high}" + f":{step}" * (whole(step) > 1) for low, high, step in bounds)
     names, values = (_request_set(job, "hard_resource_list", tag) for tag in ("CE_name", "CE_stringval"))
     reservation = text_of(job, "JB_ar")
     return Request(
@@ -40,7 +41,7 @@ def _request(job: Element) -> Request:
         queues=_request_set(job, "hard_queue_list", "QR_name"),
         master_queues=_column(job, "JB_master_hard_queue_list", "QR_name"),
         pe=text_of(job, "JB_pe"),
-        slots=",".join(low if low == high else f"{low}-{high}" for low, high in bounds) or "1",
+        slots=",".join(sizes) or "1",
         checkpoint=text_of(job, "JB_checkpoint_name"),
         reservation="" if reservation == "0" else reservation,
         immediate=bool(whole(text_of(job, "JB_type")) & _IMMEDIATE_BIT),

@@ -29,7 +29,7 @@ _COMMAND = re.compile(
     r"(?P<program>qconf|qstat|qhost|qacct|qalter|qsub|qquota|nvidia-smi)(?P<arguments>\s+-.*|\s*)$"
 )
 _ANY_PROMPT = re.compile(r"\s*(?:\[[\w.-]+@[\w.-]+ [^\]]*\]|[\w.-]+@[\w.-]+:\S*)[$#%](?: |$)|\s*(?:\$ |```)")
-_COMPLEX = re.compile(
+COMPLEX_ROW = re.compile(
     r"\s*(?:#name\s+shortcut|\S+\s+\S+\s+[A-Za-z]+\s+(?:[=!<>]=|[<>]|EXCL)\s+[A-Za-z]+\s+[A-Za-z]+\s+\S)"
 )
 _OBJECT_START = re.compile(rf"\s*(?:(?:{'|'.join(FIRST_KEYS)})\s+\S+|#[\w.-]+:)\s*$")
@@ -100,7 +100,7 @@ class _Splitter:
             return "qconf", "}"
         if line.split()[0] == "qname" and any(map(_ACCOUNTING.match, self.following(at, 3))):
             return "qacct", ""
-        if _COMPLEX.match(line) or (_OBJECT_START.match(line) and self.kind != "qacct"):
+        if COMPLEX_ROW.match(line) or (_OBJECT_START.match(line) and self.kind != "qacct"):
             return "qconf", ""
         if line.split()[0] in FIRST_KEYS and line.split()[0] != "hostname" and _OBJECT_START.match(line):
             return "qconf", ""

@@ -13,11 +13,10 @@ from sgeguard.model.names import fold_hosts, listing
 from sgeguard.model.node import Node
 from sgeguard.model.report import Fix
 from sgeguard.model.request import Origins, Request
-from sgeguard.repair.search import Plan, changed, find_plans
+from sgeguard.repair.search import Plan, find_plans
 from sgeguard.rules.failed import Failure
 from sgeguard.rules.held import HOLD_NAMES, explicit_holds, not_before
 from sgeguard.rules.site import Site
-from sgeguard.scheduler.dispatch import Scheduler
 
 _QUEUE_PL_OPTIONS = {"gpu": "--gpu", "mem_free": "--mem", "ram_free": "--mem"}
 
@@ -102,9 +101,7 @@ def _commands(plan: Plan, cluster: Cluster) -> list[str]:
 
 def _holds_everywhere(site: Site, plan: Plan, job: Job | None) -> bool:
     """With settings hidden, a plan counts only if it works under each guess."""
-    schedulers = (
-        Scheduler(changed(each.cluster, plan.changes)) if plan.changes else each for each in site.schedulers[:-1]
-    )
+    schedulers = (each.after(plan.changes) for each in site.schedulers[:-1])
     outcomes = (each.judge(plan.outcome.request, each.caps(job) if job else ()) for each in schedulers)
     return all(outcome.verdict in ("runnable", plan.outcome.verdict) for outcome in outcomes)
 

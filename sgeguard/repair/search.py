@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator, Mapping
-from functools import reduce
 from itertools import count
 from typing import NamedTuple
 
 from sgeguard.model.change import Change
-from sgeguard.model.cluster import Cluster
 from sgeguard.model.job import Job
 from sgeguard.model.node import Node
 from sgeguard.model.request import Request
@@ -50,10 +48,6 @@ class Plan(NamedTuple):
 
     def rank(self) -> tuple[bool, bool, float]:
         return self.loosens_policy, self.outcome.verdict != "runnable", self.cost
-
-
-def changed(cluster: Cluster, changes: tuple[Change, ...]) -> Cluster:
-    return reduce(lambda so_far, change: change.apply(so_far), changes, cluster)
 
 
 def _next_steps(plan: Plan, nodes: Mapping[str, Node]) -> Iterator[Remedy]:
@@ -101,7 +95,7 @@ def find_plans(scheduler: Scheduler, request: Request, job: Job | None, nodes: M
             if key in seen or (remedy.changes and rebuilds < 0):
                 continue
             seen.add(key)
-            after = Scheduler(changed(plan.scheduler.cluster, remedy.changes)) if remedy.changes else plan.scheduler
+            after = plan.scheduler.after(remedy.changes)
             step = Plan((*plan.remedies, remedy), _judge(after, asked, job), after)
             if step.outcome.verdict in enough:
                 plans += [step] * (set(refusals(after.cluster, Submission(asked, {}))) <= already_refused)

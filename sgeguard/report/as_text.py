@@ -40,13 +40,15 @@ def _finding(screen: Screen, finding: Finding) -> None:
     _capped(screen, len(finding.commands), 7, "commands")
 
 
-def _findings(screen: Screen, findings: Sequence[Finding]) -> None:
+def _findings(screen: Screen, findings: Sequence[Finding], headline: str = "") -> None:
     screen.gap()
     seen: dict[str, int] = {}
     for finding in findings:
         seen[finding.code] = seen.get(finding.code, 0) + 1
         if seen[finding.code] <= _MOST_OF_A_CODE:
-            _finding(screen, finding)
+            # What the headline has just said gives way to its first piece of evidence.
+            said = finding is findings[0] and finding.message in headline and finding.evidence
+            _finding(screen, finding._replace(message=finding.evidence[0], evidence=finding.evidence[1:]) if said else finding)
     for code, count in seen.items():
         _capped(screen, count, _MOST_OF_A_CODE, code)
 
@@ -90,7 +92,7 @@ def _job(screen: Screen, job: JobReport) -> None:
         screen.say("tasks " + "; ".join(f"{task.range[:60]} {task.verdict}" for task in job.tasks), 2)
     if job.argv:
         screen.verbatim(shlex.join(job.argv), 2, "dim")
-    _findings(screen, job.findings)
+    _findings(screen, job.findings, job.summary)
     if job.blockers:
         latest = f", by {job.latest_start} at the latest" if job.latest_start else ""
         ending = "job {} ends" if len(job.blockers) == 1 else "jobs {} end"

@@ -61,6 +61,7 @@ def condition_label(cluster: Cluster, request: Request, condition: Condition, si
         "pe_list": f"{request.pe} in pe_list",
         "pe slots": f"slots of PE {request.pe}",
         "state": {"load cap": "load allows it", "error": "not in error"}.get(name, f"not {name}"),
+        "tasks": f"below {name}",
         "reserved": f"beside reservation {name}",
     }
     return named.get(kind) or _LABELS.get(kind) or f"{kind} {name}".strip()

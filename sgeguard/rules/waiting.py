@@ -11,7 +11,7 @@ from sgeguard.model.request import Origins
 from sgeguard.rules import barred, closed, in_use, misfit
 from sgeguard.rules.case import Case, condition_label
 from sgeguard.rules.rule import apply_first
-from sgeguard.scheduler.causes import Cause, conditions_of, funnel
+from sgeguard.scheduler.causes import CLOSING_KINDS, Cause, conditions_of, funnel
 from sgeguard.scheduler.dispatch import Outcome
 from sgeguard.scheduler.limits import Condition
 from sgeguard.scheduler.usage import IDLE
@@ -21,7 +21,6 @@ _TABLES = {
     "blocked": (*closed.RULES, misfit.load_cap),
     "busy": (*in_use.RULES, *closed.RULES, misfit.load_cap),
 }
-_CLOSING_KINDS = ("state", "closing", "reserved", "load")
 
 
 def closures(outcome: Outcome) -> Iterator[Cause]:
@@ -29,7 +28,7 @@ def closures(outcome: Outcome) -> Iterator[Cause]:
     if not outcome.blocked and not outcome.busy:
         return
     offers = outcome.causes[-1].offers
-    closing = [condition for condition in conditions_of(offers) if condition.kind in _CLOSING_KINDS]
+    closing = [condition for condition in conditions_of(offers) if condition.kind in (*CLOSING_KINDS, "reserved", "load")]
     waived = {*closing, *(cause.condition for cause in outcome.never)}
     named = {cause.condition for cause in outcome.causes}
     for condition in closing:
@@ -56,7 +55,7 @@ def condition_table(outcome: Outcome, cluster: Cluster) -> list[ConditionRow]:
     offers, request = outcome.offers, outcome.request
     left = [host for kind in offers.kinds for host in kind.hosts]
     rows = [ConditionRow("all hosts", len(left))]
-    for condition, hosts in funnel(offers, IDLE if outcome.never or outcome.blocked else outcome.usage):
+    for condition, hosts in funnel(offers, outcome.usage, CLOSING_KINDS) if outcome.busy else funnel(offers, IDLE):
         asked = condition.kind in ("queue", "master queue") or (condition == Condition("slots") and bool(request.pe))
         if asked or len(hosts) < len(left) or (condition.kind == "resource" and request.value(condition.name)):
             detail = fold_hosts(hosts) if 0 < len(hosts) < len(left) else ""

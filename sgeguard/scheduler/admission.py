@@ -58,7 +58,7 @@ def _resources(cluster: Cluster, submission: Submission) -> Iterator[Refusal]:
     for written, value, is_soft in requests:
         key, entry = f"-l {written}", cluster.complexes.get(cluster.full_name(written))
         if entry is None:
-            if "complexes" not in cluster.unseen:
+            if "complexes" not in cluster.unseen or written in cluster.lists.get("unknown resources", ()):
                 known = (name for name, other in cluster.complexes.items() if other.requestable != "NO")
                 yield Refusal("resource", key, written, known=tuple(known))
         elif entry.name == "slots" or entry.requestable == "NO":
@@ -150,7 +150,7 @@ def form_refusals(submission: Submission, classic: bool = False) -> Iterator[Ref
             yield Refusal("option", flag, flag, problem or "unknown")
         elif flag in _FORMS and not re.fullmatch(_FORMS[flag], values[0]):
             yield Refusal("option", flag, values[0], "malformed")
-    if request.pe and not all(low > 0 for low, _ in parse_slot_ranges(request.slots) or [(0, 0)]):
+    if request.pe and not all(sizes.start for sizes in parse_slot_ranges(request.slots) or [range(0)]):
         yield Refusal("option", "-pe", request.slots, "malformed")
     if request.master_queues and not request.pe:
         yield Refusal("option", "-masterq", "-masterq", "needs -pe")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,6 +17,7 @@ _ORDER = (
     *("pe_list", "allocation_rule", "pe slots", "slots", "load cap", "resource", "exclusive", "quota"),
     *("state", "closing", "reserved", "load", "subordinate", "user jobs", "tasks"),
 )
+CLOSING_KINDS = ("state", "closing")
 
 
 class Shortfall(NamedTuple):
@@ -28,13 +29,15 @@ class Shortfall(NamedTuple):
     free: float
 
 
-def conditions_of(offers: Offers) -> list[Condition]:
-    def rank(condition: Condition) -> tuple[int, str]:
-        return _ORDER.index("hostname" if condition.name == "hostname" else condition.kind), condition.name
+def conditions_of(offers: Offers, first: Sequence[str] = ()) -> list[Condition]:
+    """In the order of imposing them. The kinds in `first` go before all others."""
 
-    return sorted(
-        {limit.condition for kind in offers.kinds for queue in kind.queues for limit in queue.limits}, key=rank
-    )
+    def rank(condition: Condition) -> tuple[bool, int, str]:
+        kind = "hostname" if condition.name == "hostname" else condition.kind
+        return kind not in first, _ORDER.index(kind), condition.name
+
+    limits = (limit for kind in offers.kinds for queue in kind.queues for limit in queue.limits)
+    return sorted({limit.condition for limit in limits}, key=rank)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,11 +106,11 @@ class Cause:
                     yield from ((job, key[1], amount) for job, amount in self.usage.held(key, limit.at).items())
 
 
-def find_causes(offers: Offers, usage: Usage, waived: Set[Condition] = frozenset()) -> list[Cause]:
+def find_causes(offers: Offers, usage: Usage, waived: Set[Condition] = frozenset(), first: Sequence[str] = ()) -> list[Cause]:
     """Every independent cause. With all of them waived, the job would fit."""
     if Placer(usage, waived).place(offers):
         return []
-    conditions = [condition for condition in conditions_of(offers) if condition not in waived]
+    conditions = [condition for condition in conditions_of(offers, first) if condition not in waived]
     off = {*conditions, *waived}
     if not Placer(usage, off).place(offers):
         return [] if waived else [Cause(Condition("hosts"), offers, usage, frozenset(off))]
@@ -120,9 +123,9 @@ def find_causes(offers: Offers, usage: Usage, waived: Set[Condition] = frozenset
     return causes
 
 
-def funnel(offers: Offers, usage: Usage) -> Iterator[tuple[Condition, list[str]]]:
+def funnel(offers: Offers, usage: Usage, first: Sequence[str] = ()) -> Iterator[tuple[Condition, list[str]]]:
     """The hosts left after each condition, up to the first that leaves none."""
-    conditions = conditions_of(offers)
+    conditions = conditions_of(offers, first)
     for at, condition in enumerate(conditions):
         placer = Placer(usage, set(conditions[at + 1 :]))
         hosts = [host for kind in placer.contributing(offers) for host in kind.hosts] if placer.place(offers) else []

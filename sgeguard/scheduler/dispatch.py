@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
+from sgeguard.model.change import Change
 from sgeguard.model.cluster import Cluster
 from sgeguard.model.job import Job
 from sgeguard.model.objects import Attributes
 from sgeguard.model.request import Request
 from sgeguard.model.values import whole
 from sgeguard.scheduler.blockers import find_blockers
-from sgeguard.scheduler.causes import Cause, find_causes
+from sgeguard.scheduler.causes import CLOSING_KINDS, Cause, find_causes
 from sgeguard.scheduler.eligibility import matching_pes
 from sgeguard.scheduler.limits import CEILING, GATE, Condition, HostKind, Limit, Offers
 from sgeguard.scheduler.offers import Market
@@ -60,10 +62,15 @@ def _only(offers: Offers, host: str) -> Offers:
 
 
 class Scheduler:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, before: Cluster | None = None) -> None:
+        """`before` is the real cluster, where this one has proposed changes."""
         self.cluster = cluster
-        self.market = Market(cluster)
+        self.market = Market(cluster, before)
         self._outcomes: dict[tuple[Request, tuple[Limit, ...], str], Outcome] = {}
+
+    def after(self, changes: Sequence[Change]) -> Scheduler:
+        cluster = reduce(lambda so_far, change: change.apply(so_far), changes, self.cluster)
+        return Scheduler(cluster, self.market.before) if changes else self
 
     def _pes(self, request: Request) -> list[tuple[str, Attributes]]:
         return list(matching_pes(self.cluster, request.pe).items()) if request.pe else [("", {})]
@@ -108,7 +115,8 @@ class Scheduler:
         waived = {cause.condition for cause in never}
         waived |= {Condition("state", "load cap")} if Condition("load cap") in waived else set()
         blocked = find_causes(live, IDLE, waived) if Condition("hosts") not in waived else []
-        busy = [] if never or blocked else find_causes(live, usage)
+        # With the closed queues set aside first, the blame falls on what the open ones lack.
+        busy = [] if never or blocked else find_causes(live, usage, first=CLOSING_KINDS)
         return Outcome(request, lasting if never else live, usage, tuple(never), tuple(blocked), tuple(busy))
 
     def judge(self, request: Request, caps: tuple[Limit, ...] = (), host: str = "") -> Outcome:

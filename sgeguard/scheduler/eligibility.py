@@ -11,7 +11,7 @@ from sgeguard.model.request import Request
 from sgeguard.model.values import split_list, whole
 from sgeguard.parse.expression import matches
 from sgeguard.parse.partial import ANY_PE
-from sgeguard.scheduler.limits import GATE, NO_MASTER, ONLY_MASTER, PER_SLOT, Condition, Limit
+from sgeguard.scheduler.limits import GATE, MASTER_ALONE, NO_MASTER, PER_SLOT, Condition, Limit
 
 
 def selects_host(cluster: Cluster, pattern: str, host: str) -> bool:
@@ -73,7 +73,7 @@ def _queue_type(request: Request, attributes: Attributes) -> Iterator[Limit]:
 def eligibility_limits(cluster: Cluster, request: Request, host: Host, instance: Instance, pe: str) -> Iterator[Limit]:
     as_master = selects(cluster, request.master_queues, instance)
     if request.queues and not selects(cluster, request.queues, instance):
-        yield Limit(Condition("queue"), "queue", ONLY_MASTER if as_master else GATE)
+        yield Limit(Condition("queue"), "queue", MASTER_ALONE if as_master else GATE)
     if request.master_queues and not as_master:
         yield Limit(Condition("master queue"), "queue", NO_MASTER)
     holders = {"global": cluster.global_host.attributes, "host": host.attributes, "queue": instance.attributes}
@@ -94,7 +94,7 @@ def allocation(request: Request, pe: Attributes) -> tuple[int, int] | None:
     if not rule.isdigit() or not whole(rule):
         return request.least_slots, request.least_slots if rule == "$pe_slots" or request.least_slots == 1 else 0
     step = whole(rule)
-    sizes = [size for low, high in request.slot_ranges if (size := -(-max(low, 1) // step) * step) <= high]
+    sizes = [size for sizes in request.slot_ranges for size in sizes[: step + 1] if size and not size % step]
     return (min(sizes), step) if sizes else None
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 # How a limit counts.
 GATE = "gate"  # admits nothing
 NO_MASTER = "no master"  # admits anything but the master slot
-ONLY_MASTER = "only master"  # admits just the master slot
+MASTER_ALONE = "master alone"  # if the master is placed here, no other slot is
 PER_SLOT = "per slot"  # `need` for each slot
 PER_JOB = "per job"  # `need` once, where the master is
 PER_HOST = "per host"  # `need` once on each host

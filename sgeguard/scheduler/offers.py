@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from sgeguard.model.cluster import Cluster
@@ -29,8 +30,8 @@ def _numbered(signatures: Iterator[Hashable]) -> _Column:
 class Market:
     """Hosts are of one kind when every column, one value a host, agrees for them."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+    def __init__(self, cluster: Cluster, before: Cluster | None = None) -> None:
+        self.cluster, self.before = cluster, before or cluster
         self.states = States(cluster)
         self.hosts = [host for host in cluster.hosts.values() if host.name in cluster.instances_on]
         self._columns: dict[Hashable, _Column] = {}
@@ -38,7 +39,10 @@ class Market:
 
     @cached_property
     def usage(self) -> Usage:
-        return measure_usage(self.cluster)
+        """A changed access list does not move running jobs to other quota counters."""
+        if self.before.all("userset") is self.cluster.all("userset") or not self.cluster.quotas:
+            return measure_usage(self.cluster)
+        return measure_usage(replace(self.cluster, objects={**self.cluster.objects, "userset": self.before.all("userset")}))
 
     @cached_property
     def _configured(self) -> _Column:

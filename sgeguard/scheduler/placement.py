@@ -9,8 +9,8 @@ from typing import NamedTuple
 from sgeguard.scheduler.limits import (
     CEILING,
     GATE,
+    MASTER_ALONE,
     NO_MASTER,
-    ONLY_MASTER,
     PER_JOB,
     PER_SLOT,
     Condition,
@@ -57,8 +57,8 @@ class Placer:
                 continue
             if counting in (GATE, NO_MASTER):
                 return 0
-            if counting == ONLY_MASTER:
-                room = min(room, int(master))
+            if counting == MASTER_ALONE:
+                room = min(room, 1) if master else room
                 continue
             free = left(limit, host, self.usage)
             if counting == PER_SLOT:

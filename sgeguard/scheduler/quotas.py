@@ -21,7 +21,7 @@ def _passes(scope: Filter | None, present: bool, fits: Callable[[str], bool]) ->
     wanted = [entry for entry in scope.entries if not entry.startswith("!")]
     barred = [entry[1:] for entry in scope.entries if entry.startswith("!")]
     if not present:
-        return not wanted and "*" in barred
+        return not wanted
     return not any(map(fits, barred)) and (not wanted or any(map(fits, wanted)))
 
 

@@ -154,6 +154,8 @@ class ResourceMatcher:
                 capacity = limit_on(self.cluster, formula, host.name)
                 if name in self.amounts and capacity is not None:
                     yield self._counted(condition, Layer("quota", counter, {}, {}, {}), name, capacity, local)
+                elif entry and not entry.consumed and name in self.forced and not pe:
+                    yield Limit(Condition("forced", name), "quota")
                 elif entry and not entry.consumed and name in self.asked:
                     allowed = formula if capacity is None else f"{capacity:f}"
                     if (pe and self.cluster.classic) or not satisfies(entry, self.asked[name], allowed):

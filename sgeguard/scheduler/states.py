@@ -65,13 +65,22 @@ class States:
                     return f"{name}={threshold}"
         return None
 
+    @cached_property
+    def _used_slots(self) -> dict[tuple[str, str], int]:
+        used: dict[tuple[str, str], int] = {}
+        for place in (place for job in self.cluster.jobs.values() for tasks in job.tasks for place in tasks.places):
+            used[place[:2]] = used.get(place[:2], 0) + place.slots
+        return used
+
     def _subordination(self, instance: Instance) -> Iterator[Limit]:
         for superior in self.cluster.instances_on[instance.host]:
             threshold = split_pairs(superior.attributes.get("subordinate_list")).get(instance.queue)
             if threshold is not None:
                 slots = superior.slots if threshold == "TRUE" else whole(threshold)
-                counter = ("queue", superior.queue, "slots")
-                yield Limit(Condition("subordinate"), "queue", CEILING, 0, max(0, slots - 1), counter)
+                # The state is lifted only when a job ends, even if the threshold has been raised since.
+                if slots := min(slots, self._used_slots.get((superior.queue, superior.host), 0)):
+                    counter = ("queue", superior.queue, "slots")
+                    yield Limit(Condition("subordinate"), "queue", CEILING, 0, slots - 1, counter)
 
     def closures(self, host: Host, instance: Instance) -> tuple[Limit, ...]:
         letters = self.cluster.state(instance).letters.replace("c", "") + "c" * bool(instance.ambiguous)

@@ -33,7 +33,8 @@ def test_task_ranges_survive_spelling(tasks):
 
 
 def test_slot_ranges():
-    assert parse_slot_ranges("-4,8,16-") == [(1, 4), (8, 8), (16, 9999999)]
+    assert parse_slot_ranges("-4,8,16-") == [range(1, 5), range(8, 9), range(16, 10**7)]
+    assert list(parse_slot_ranges("3-6:3")[0]) == [3, 6]
     assert parse_slot_ranges("four") is None
 
 

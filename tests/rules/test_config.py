@@ -64,7 +64,7 @@ def test_each_trap_is_one_finding_at_its_line_and_fix_removes_it(config, code, l
 @pytest.mark.parametrize(
     "config",
     [
-        conf(new="   # an indented comment\u00a0\r\n"),
+        conf(new="   # an indented comment\u00a0\n"),
         conf("gpu=0 -q", "gpu=0\t-q"),
         conf("default gpu=0", "default gpu=0 and trailing words"),
         conf("-j y", "-j y -l arch=*64* -l hostname=r[2-7]* "),

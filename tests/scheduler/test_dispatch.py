@@ -51,6 +51,9 @@ def diagnose(options, *changes, jobs=(), at="", **details):
         ("-q g.q -pe smp 1", [queue("g.q", qtype="NONE")], []),
         ("-l gpu=2", [quota("q", "users alice to slots=9", "users {*} to gpu=1")], []),
         ("-l gpu=2", [quota("q", "users !alice to slots=9", "users {*} to gpu=1")], ["over-quota"]),
+        ("-l gpu=2", [quota("q", "projects !asr to gpu=1")], ["over-quota"]),
+        ("-l gpu=2", [quota("q", "projects * to gpu=1")], []),
+        ("-pe smp 3-6:3", [pe("smp", allocation_rule=2)], ["no-queues"]),
         ("-pe smp 9", [quota("q", "hosts {*} to slots=$num_proc")], ["over-quota"]),
         ("-pe smp 16", [ADJUSTING, *(queue(name, load_thresholds="np_load_avg=0.5") for name in ("all.q", "g.q"))], ["load-threshold-caps-slots"]),
     ],
@@ -94,7 +97,8 @@ def test_each_closed_queue_is_named_and_busy_outranks_blocked():
 def test_a_future_reservation_blocks_only_jobs_that_would_run_into_it():
     ahead = {"5": Reservation("5", "bob", NOW + 7200, NOW + 9000, {"gpu": "2"}, {"g.q@gpu1": 1})}
     blocked = diagnose("-q '*@gpu1' -l gpu=1", reservations=ahead)
-    assert (blocked.verdict, blocked.fixes[0].commands) == ("blocked", ["qalter -l gpu=1,h_rt=1:50:00 9"])
+    assert (blocked.verdict, blocked.findings[0].code) == ("blocked", "reserved-ahead")
+    assert ["qalter -l gpu=1,h_rt=1:50:00 9"] in [fix.commands for fix in blocked.fixes]
     assert diagnose("-q '*@gpu1' -l gpu=1,h_rt=3600", reservations=ahead).verdict == "runnable"
 
 
