@@ -62,7 +62,10 @@ def _report(snapshot):
     evidence = parse_snapshot(snapshot)
     anonymized(evidence)
     doctor = Doctor(Site(evidence), evidence)
-    jobs = [*map(doctor.report, evidence.cluster.jobs.values()), *(ended_report(evidence, each.job) for each in evidence.ended)]
+    jobs = [
+        *map(doctor.report, evidence.cluster.jobs.values()),
+        *(ended_report(evidence, each.job) for each in evidence.ended),
+    ]
     hosts = [host_report(evidence, name) for name in evidence.nodes]
     return Report("why", findings=host_findings(evidence, evidence.nodes), jobs=[*filter(None, jobs)], hosts=hosts)
 
@@ -85,5 +88,8 @@ if __name__ == "__main__":
             for number, seed in enumerate(SEEDS[name]):
                 Path(corpus, f"{name}{number}").write_bytes(bytes([choice]) + seed)
         limits = [f"-max_total_time={sys.argv[1]}", "-rss_limit_mb=1024", "-timeout=20"]
-        atheris.Setup(["fuzz", corpus, *limits, *sys.argv[2:]], lambda data: data and TARGETS[names[data[0] % len(names)]](data[1:]))
+        atheris.Setup(
+            ["fuzz", corpus, *limits, *sys.argv[2:]],
+            lambda data: data and TARGETS[names[data[0] % len(names)]](data[1:]),
+        )
         atheris.Fuzz()

@@ -10,7 +10,11 @@ def findings_page():
     for section, listed in groupby(pages().values(), lambda page: page.section):
         parts.append(f"## {section}")
         for page in listed:
-            parts += [f"### {page.code}", f"{page.meaning} {page.why}", f"- Example: {page.example}\n- Remedy: {page.remedy}"]
+            parts += [
+                f"### {page.code}",
+                f"{page.meaning} {page.why}",
+                f"- Example: {page.example}\n- Remedy: {page.remedy}",
+            ]
     return "\n\n".join(parts) + "\n"
 
 

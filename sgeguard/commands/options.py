@@ -13,8 +13,14 @@ from sgeguard.parse.text import decode
 TRANSPORTS = ("ssh", "openssh", "job")
 DEFAULT_TIMEOUT = 20.0
 _KEYS: dict[str, Any] = {
-    "ignore": list, "gpu_resource": str, "timeout": (int, float), "config_from": str,
-    "ssh.via": str, "ssh.options": list, "ssh.config_file": str, "ssh.parallel": int,
+    "ignore": list,
+    "gpu_resource": str,
+    "timeout": (int, float),
+    "config_from": str,
+    "ssh.via": str,
+    "ssh.options": list,
+    "ssh.config_file": str,
+    "ssh.parallel": int,
 }
 
 

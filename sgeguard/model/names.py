@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby
 
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)", re.S)
@@ -30,6 +31,11 @@ def counted(count: float, noun: str) -> str:
 
 def fold_hosts(hosts: Iterable[str], most: int = 4) -> str:
     """gpu1, gpu2 and gpu4 as `gpu[1-2,4]`."""
+    return _folded(tuple(hosts), most)
+
+
+@lru_cache(maxsize=64)
+def _folded(hosts: tuple[str, ...], most: int) -> str:
     families: dict[tuple[str, str], list[str]] = {}
     for host in sorted(set(hosts)):
         found = _NUMBERED.fullmatch(host)

@@ -63,7 +63,7 @@ class Host:
                 loads[name] = f"{value * number(factor, 1):f}"
         return loads
 
-    @property
+    @cached_property
     def cores(self) -> int:
         return whole(self.loads.get("num_proc"))
 

@@ -7,7 +7,11 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-_MULTIPLIERS: dict[str, int] = {"": 1, **{u: 1000**n for n, u in enumerate("kmgt", 1)}, **{u: 1024**n for n, u in enumerate("KMGT", 1)}}
+_MULTIPLIERS: dict[str, int] = {
+    "": 1,
+    **{u: 1000**n for n, u in enumerate("kmgt", 1)},
+    **{u: 1024**n for n, u in enumerate("KMGT", 1)},
+}
 _WORDS = {"true": 1.0, "false": 0.0, "infinity": math.inf}
 _NUMBER = re.compile(r"([-+]?)(0[xX][0-9a-fA-F]{1,16}|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)([kmgtKMGT]?)", re.A)
 _CLOCK = re.compile(r"(\d*\.?\d*):(\d*\.?\d*):(\d*\.?\d*)", re.A)

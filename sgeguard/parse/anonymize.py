@@ -18,8 +18,42 @@ from sgeguard.parse.xml import parse_xml
 _WORD = r"[^\W_](?:[\w.+$-]*[\w$])?"
 _PATH = re.compile(r"""(?<![\w\])<*/])/[^\s"'<>:,]*[^\s"'<>:,.]""")
 # Path parts that name nobody, and that findings rely on.
-_PLAIN_PARTS = frozenset(["bin", "usr", "dev", "null", "sh", "bash", "csh", "q", "conf", "queue.conf", "common", "sge_request", ".sge_request", ".", ".."])
-_KEYWORDS = frozenset(["none", "true", "false", "global", "template", "infinity", "batch", "interactive", "yes", "no", "job", "host", "default"])
+_PLAIN_PARTS = frozenset(
+    [
+        "bin",
+        "usr",
+        "dev",
+        "null",
+        "sh",
+        "bash",
+        "csh",
+        "q",
+        "conf",
+        "queue.conf",
+        "common",
+        "sge_request",
+        ".sge_request",
+        ".",
+        "..",
+    ]
+)
+_KEYWORDS = frozenset(
+    [
+        "none",
+        "true",
+        "false",
+        "global",
+        "template",
+        "infinity",
+        "batch",
+        "interactive",
+        "yes",
+        "no",
+        "job",
+        "host",
+        "default",
+    ]
+)
 _TAGS = {
     **dict.fromkeys(("JB_owner", "JB_group", "MR_user", "owner", "group", "users", "xusers", "ST_name"), "user"),
     **dict.fromkeys(("JB_project", "projects", "xprojects"), "project"),

@@ -18,14 +18,15 @@ from sgeguard.scheduler.eligibility import selects
 
 STARTER_NAME = "sgeguard-assign-gpus"
 _PE = {
-
-        "slots": "9999",
-        "user_lists": "NONE",
-        "xuser_lists": "NONE",
-        "start_proc_args": "NONE",
-        "stop_proc_args": "NONE"
-    ,
-    "allocation_rule": "$pe_slots", "control_slaves": "FALSE", "job_is_first_task": "TRUE", "urgency_slots": "min",
+    "slots": "9999",
+    "user_lists": "NONE",
+    "xuser_lists": "NONE",
+    "start_proc_args": "NONE",
+    "stop_proc_args": "NONE",
+    "allocation_rule": "$pe_slots",
+    "control_slaves": "FALSE",
+    "job_is_first_task": "TRUE",
+    "urgency_slots": "min",
     "accounting_summary": "FALSE",
 }
 _FORKS = {"daemon_forks_slaves": "FALSE", "master_forks_slaves": "FALSE"}
@@ -129,8 +130,13 @@ class Planner:
             spare = {name: (self.cluster.declared_gpus(name) or 0) * (queue == "all.q") for name in members}
             slots = {name: str(max(min(2, cores), cores - spare[name])) for name, cores in members.items()}
             attributes = {
-                "qname": queue, "hostlist": " ".join(members), "slots": join_overrides({"": "1", **slots}),
-                "pe_list": pe, "shell": "/bin/sh", "qtype": "BATCH INTERACTIVE", "starter_method": "NONE",
+                "qname": queue,
+                "hostlist": " ".join(members),
+                "slots": join_overrides({"": "1", **slots}),
+                "pe_list": pe,
+                "shell": "/bin/sh",
+                "qtype": "BATCH INTERACTIVE",
+                "starter_method": "NONE",
             }
             if members:
                 self.take(f"Create {queue} for {purpose}", AddObject("queue", queue, attributes))

@@ -48,7 +48,10 @@ def _findings(screen: Screen, findings: Sequence[Finding], headline: str = "") -
         if seen[finding.code] <= _MOST_OF_A_CODE:
             # What the headline has just said gives way to its first piece of evidence.
             said = finding is findings[0] and finding.message in headline and finding.evidence
-            _finding(screen, finding._replace(message=finding.evidence[0], evidence=finding.evidence[1:]) if said else finding)
+            _finding(
+                screen,
+                finding._replace(message=finding.evidence[0], evidence=finding.evidence[1:]) if said else finding,
+            )
     for code, count in seen.items():
         _capped(screen, count, _MOST_OF_A_CODE, code)
 

@@ -19,7 +19,10 @@ _FATAL_XIDS = {
     **dict.fromkeys((46, 62, 109, 110, 136, 143), "needs a reset"),
     **dict.fromkeys((48, 140), "uncorrectable memory error"),
     **dict.fromkeys((119, 120), "firmware (GSP) error"),
-    64: "row remapping failed", 74: "NVLink error", 79: "fell off the bus", 95: "uncontained memory error",
+    64: "row remapping failed",
+    74: "NVLink error",
+    79: "fell off the bus",
+    95: "uncontained memory error",
 }
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from sgeguard.model.cluster import Cluster
-from sgeguard.model.names import counted, fold_hosts, listing
+from sgeguard.model.names import fold_hosts, listing
 from sgeguard.model.objects import Complex, QuotaRule
 from sgeguard.model.report import ERROR, WARNING, Finding
 from sgeguard.model.request import Origins, Request
 from sgeguard.rules.rule import found
 from sgeguard.scheduler.causes import Cause, Shortfall
-from sgeguard.scheduler.limits import PER_SLOT, Condition
+from sgeguard.scheduler.limits import PER_SLOT, Condition, Counter
 from sgeguard.scheduler.placement import demand
+from sgeguard.scheduler.usage import Usage
 
 _LABELS = {
     "access": "access lists",
@@ -26,6 +28,8 @@ _LABELS = {
     "user jobs": "maxujobs",
 }
 _FLAGS = {"queue": "-q", "master queue": "-masterq", "checkpoint": "-ckpt", "in reservation": "-ar", "project": "-P"}
+# The message names them all in ranges; a full list for each of thousands of jobs would be megabytes.
+_MOST_HOSTS_LISTED = 100
 _PE_KINDS = ("pe_list", "allocation_rule", "pe slots", "slots", "load cap", "pe gone")
 
 
@@ -65,6 +69,21 @@ def condition_label(cluster: Cluster, request: Request, condition: Condition, si
         "reserved": f"beside reservation {name}",
     }
     return named.get(kind) or _LABELS.get(kind) or f"{kind} {name}".strip()
+
+
+@lru_cache(maxsize=64)
+def _held_by(cluster: Cluster, usage: Usage, counters: tuple[tuple[Counter, float, tuple[str, ...]], ...]) -> str:
+    """Cached, since thousands of waiting jobs are short of the same counters."""
+    by_owner: dict[str, dict[str, None]] = {}
+    for label in (
+        label for counter, at, hosts in counters for host in hosts for label in usage.held((counter, host), at)
+    ):
+        by_owner.setdefault(cluster.jobs[label.partition(".")[0]].request.owner, {})[label] = None
+    owners = sorted(by_owner.items(), key=lambda pair: -len(pair[1]))
+    told = (
+        f"{owner} ({'job' if len(jobs) == 1 else f'{len(jobs)} jobs:'} {listing(jobs, 4)})" for owner, jobs in owners
+    )
+    return f"held by {listing(told, 4)}" if owners else ""
 
 
 @dataclass(frozen=True)
@@ -135,16 +154,7 @@ class Case:
         return lines
 
     def holders(self) -> str:
-        by_owner: dict[str, dict[str, None]] = {}
-        for label, _, _ in self.cause.holders():
-            job = self.cluster.jobs[label.partition(".")[0]]
-            by_owner.setdefault(job.request.owner, {})[label] = None
-        owners = sorted(by_owner.items(), key=lambda pair: -len(pair[1]))
-        told = (
-            f"{owner} ({'job' if len(jobs) == 1 else counted(len(jobs), 'job') + ':'} {listing(jobs, 4)})"
-            for owner, jobs in owners
-        )
-        return f"held by {listing(told, 4)}" if owners else ""
+        return _held_by(self.cluster, self.cause.usage, self.cause.short_counters)
 
     def _context(self) -> list[str]:
         lines = []
@@ -166,4 +176,12 @@ class Case:
     def found(self, message: str, *evidence: str, **details: Any) -> Finding:
         origin = self.origins.get(request_key(self.cluster, self.cause.condition))
         severity = WARNING if self.tier == "busy" else ERROR
-        return found(severity, message, *evidence, *self._context(), at=origin, hosts=self.cause.hosts, **details)
+        return found(
+            severity,
+            message,
+            *evidence,
+            *self._context(),
+            at=origin,
+            hosts=self.cause.hosts[:_MOST_HOSTS_LISTED],
+            **details,
+        )

@@ -85,7 +85,9 @@ def placeholder(reading: Reading) -> Findings:
             severity = ERROR if line.name in KINDS else WARNING
             message = f"{line.name}=* has no text with $0, so it matches only a literal * and {flag(line.name)} 2 dies"
             yield at_line(conf, line, severity, message, "add the qsub options, with $0 for the value", len(line.code))
-        elif line.kind == "wildcard" and (glued := re.search(r"\$0[0-9KMG]" if line.name == "mem" else r"\$0[0-9]", line.code)):
+        elif line.kind == "wildcard" and (
+            glued := re.search(r"\$0[0-9KMG]" if line.name == "mem" else r"\$0[0-9]", line.code)
+        ):
             value = "2G" if line.name == "mem" else "2"
             message = f"{glued[0]} turns {flag(line.name)} {value} into {glued[0].replace('$0', value)}"
             yield at_line(conf, line, WARNING, message, "write $0 alone, unless that is meant", glued.start())

@@ -121,7 +121,9 @@ def not_requested(fit: Fit) -> Findings:
     Remedy: Add the GPU resource to the rule. `sgeguard fix` does.
     """
     trial, name = fit.trial(*GPU), fit.cluster.gpu_resource
-    asks = fit.cluster.gpus_granted(trial.request, 1) or any(fit.cluster.counts_gpus(r) for r, _ in trial.request.resources)
+    asks = fit.cluster.gpus_granted(trial.request, 1) or any(
+        fit.cluster.counts_gpus(r) for r, _ in trial.request.resources
+    )
     if trial.works and fit.gpus_offered and not asks:
         message = f"--gpu 1 does not request {name}, so its card is not counted"
         yield found(WARNING, message, at=fit.rule_at("gpu"), advice=f"add -l {name}=$0")

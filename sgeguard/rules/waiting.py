@@ -28,7 +28,9 @@ def closures(outcome: Outcome) -> Iterator[Cause]:
     if not outcome.blocked and not outcome.busy:
         return
     offers = outcome.causes[-1].offers
-    closing = [condition for condition in conditions_of(offers) if condition.kind in (*CLOSING_KINDS, "reserved", "load")]
+    closing = [
+        condition for condition in conditions_of(offers) if condition.kind in (*CLOSING_KINDS, "reserved", "load")
+    ]
     waived = {*closing, *(cause.condition for cause in outcome.never)}
     named = {cause.condition for cause in outcome.causes}
     for condition in closing:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
-from sgeguard.scheduler.limits import GATE, NO_MASTER, Condition, HostKind, Limit, Offers, QueueOffer
+from sgeguard.scheduler.limits import GATE, NO_MASTER, Condition, Counter, HostKind, Limit, Offers, QueueOffer
 from sgeguard.scheduler.placement import Placer, demand, left
 from sgeguard.scheduler.usage import Usage
 
@@ -64,7 +65,7 @@ class Cause:
 
     @cached_property
     def hosts(self) -> list[str]:
-        return list(dict.fromkeys(host for kind, _ in self.candidates for host in kind.hosts))
+        return list(chain.from_iterable(dict.fromkeys(kind.hosts for kind, _ in self.candidates)))
 
     @cached_property
     def shortfalls(self) -> list[Shortfall]:
@@ -95,18 +96,20 @@ class Cause:
                     waived.add(other)
         return needed
 
-    def holders(self) -> Iterator[tuple[str, str, float]]:
-        """Who holds what is short: job, host and amount."""
-        seen = set()
-        for hosts, _, limit, free in self.shortfalls:
-            for host in hosts if limit.local else hosts[:1]:
-                key = limit.key(host)
-                if key not in seen and (free < demand(limit, self.offers.size, True) or not free):
-                    seen.add(key)
-                    yield from ((job, key[1], amount) for job, amount in self.usage.held(key, limit.at).items())
+    @property
+    def short_counters(self) -> tuple[tuple[Counter, float, tuple[str, ...]], ...]:
+        """The counters that have too little left, each with its moment and its hosts."""
+        short = (
+            item for item in self.shortfalls if not item.free or item.free < demand(item.limit, self.offers.size, True)
+        )
+        return tuple(
+            dict.fromkeys((limit.key("")[0], limit.at, hosts if limit.local else ("",)) for hosts, _, limit, _ in short)
+        )
 
 
-def find_causes(offers: Offers, usage: Usage, waived: Set[Condition] = frozenset(), first: Sequence[str] = ()) -> list[Cause]:
+def find_causes(
+    offers: Offers, usage: Usage, waived: Set[Condition] = frozenset(), first: Sequence[str] = ()
+) -> list[Cause]:
     """Every independent cause. With all of them waived, the job would fit."""
     if Placer(usage, waived).place(offers):
         return []

@@ -42,7 +42,9 @@ class Market:
         """A changed access list does not move running jobs to other quota counters."""
         if self.before.all("userset") is self.cluster.all("userset") or not self.cluster.quotas:
             return measure_usage(self.cluster)
-        return measure_usage(replace(self.cluster, objects={**self.cluster.objects, "userset": self.before.all("userset")}))
+        return measure_usage(
+            replace(self.cluster, objects={**self.cluster.objects, "userset": self.before.all("userset")})
+        )
 
     @cached_property
     def _configured(self) -> _Column:

@@ -17,7 +17,7 @@ from sgeguard.scheduler.quotas import matching_rules
 PADDING_SECONDS = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Usage:
     holders: Mapping[Key, Mapping[str, float]] = field(default_factory=dict)
     totals: Mapping[Key, float] = field(default_factory=dict)

@@ -13,23 +13,46 @@ CONF = FIXTURES / "forum/queue.conf"
 
 def test_the_forum_story(cli):
     check = cli("check", CONF, "--from", FORUM)
-    assert (check.exit, check.codes) == (1, ["conf-rule-missing", "unknown-resource", "gpu-overcounted", "resource-counted-per-slot", "largest-request"])
+    assert (check.exit, check.codes) == (
+        1,
+        ["conf-rule-missing", "unknown-resource", "gpu-overcounted", "resource-counted-per-slot", "largest-request"],
+    )
     why = cli("why", 1, "--from", FORUM).job
-    assert (why["verdict"], why["findings"][0]["line"], why["fixes"][0]["commands"]) == ("never", 5, ["qalter -pe smp 2 1"])
+    assert (why["verdict"], why["findings"][0]["line"], why["fixes"][0]["commands"]) == (
+        "never",
+        5,
+        ["qalter -pe smp 2 1"],
+    )
 
 
 def test_the_report_has_the_promised_keys(cli):
     report = cli("why", 4, 7, "--from", LIVELY).report
     assert report.keys() >= {"schema", "findings", "jobs", "hosts", "config", "files", "not_checked"}
     assert report["jobs"][0].keys() >= {"id", "owner", "verdict", "findings", "blockers", "argv", "tasks", "fixes"}
-    assert report["jobs"][0]["findings"][0].keys() >= {"code", "severity", "message", "evidence", "hosts", "file", "line"}
+    assert report["jobs"][0]["findings"][0].keys() >= {
+        "code",
+        "severity",
+        "message",
+        "evidence",
+        "hosts",
+        "file",
+        "line",
+    }
     assert report["jobs"][0]["fixes"][0].keys() >= {"by", "summary", "commands", "lasting"}
     assert report["jobs"][1]["tasks"] == [{"range": "2-4", "verdict": "busy"}, {"range": "1", "verdict": "running"}]
 
 
 def test_a_version_1_snapshot_opens_whole(cli):
     run = cli("why", *range(1, 8), "--from", FIXTURES / "snapshot-version-1.json")
-    assert [job["verdict"] for job in run.report["jobs"]] == ["running", "running", "busy", "never", "held", "error", "busy"]
+    assert [job["verdict"] for job in run.report["jobs"]] == [
+        "running",
+        "running",
+        "busy",
+        "never",
+        "held",
+        "error",
+        "busy",
+    ]
     assert run.codes[0] == "job-gpu-idle"
     assert cli("hosts", "--from", FIXTURES / "snapshot-version-1.json").codes[0] == "gpu-lost"
 
@@ -42,16 +65,23 @@ def test_why_all_groups_by_cause_and_a_task_can_be_asked_about(cli):
 def test_anonymizing_keeps_verdicts_and_drops_names(cli, tmp_path):
     cli("snapshot", "--anonymize", "--from", LIVELY, "-o", "safe.gz")
     text = gzip.decompress((tmp_path / "safe.gz").read_bytes()).decode()
-    assert [name for name in ("alice", "bob", "gpu1", "gpu2", "gp*", "head", "/missing", ">hung<", "/home") if name in text] == []
+    assert [
+        name for name in ("alice", "bob", "gpu1", "gpu2", "gp*", "head", "/missing", ">hung<", "/home") if name in text
+    ] == []
     for command in (["why", *range(1, 8)], ["hosts"]):
         plain, safe = cli(*command, "--from", LIVELY), cli(*command, "--from", "safe.gz")
         assert safe.codes == plain.codes
-        assert [(job["verdict"], job["blockers"]) for job in safe.report["jobs"]] == [(job["verdict"], job["blockers"]) for job in plain.report["jobs"]]
+        assert [(job["verdict"], job["blockers"]) for job in safe.report["jobs"]] == [
+            (job["verdict"], job["blockers"]) for job in plain.report["jobs"]
+        ]
 
 
 def test_exit_codes_follow_ignore_strict_and_settings(cli, tmp_path):
     (tmp_path / "q").write_text(SOUND_CONF.replace("default gpu=0\n", ""))
-    exits = [cli("check", "--offline", "q", *more).exit for more in ([], ["--strict"], ["--strict", "--ignore", "conf-default-missing"])]
+    exits = [
+        cli("check", "--offline", "q", *more).exit
+        for more in ([], ["--strict"], ["--strict", "--ignore", "conf-default-missing"])
+    ]
     assert exits == [0, 1, 0]
     (tmp_path / "sgeguard.toml").write_text('ignore = ["conf-rule-missing"]\n')
     assert cli("check", "--offline", CONF).codes == []
@@ -86,7 +116,10 @@ def test_bad_input_gets_one_line_and_exit_2(content, arguments, said, cli, tmp_p
     assert said in run.err
 
 
-@pytest.mark.parametrize(("text", "said"), [('\nignor = []', ":2: ignor is no setting"), ('[ssh]\nvia = "rsh"', ":2: ssh.via must be"), ("= 1", "line 1")])
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("\nignor = []", ":2: ignor is no setting"), ('[ssh]\nvia = "rsh"', ":2: ssh.via must be"), ("= 1", "line 1")],
+)
 def test_bad_settings_name_their_line(text, said, cli, tmp_path):
     (tmp_path / "sgeguard.toml").write_text(text)
     assert said in cli("explain").err
@@ -102,7 +135,9 @@ def test_a_job_that_ends_between_two_reads_is_answered_from_the_first(cli, tmp_p
 
 
 def test_the_quick_offline_check_loads_no_heavy_library_and_agrees_with_the_full_one(cli):
-    program = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); import sgeguard.__main__"
+    program = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); import sgeguard.__main__"
+    )
     argv = [sys.executable, "-c", program, "check", "--offline", "--format", "json", str(CONF)]
     quick = subprocess.run(argv, cwd=FIXTURES.parent, capture_output=True, text=True)
     assert not {"typer", "jinja2", "paramiko", "sgeguard.scheduler"} & set(quick.stderr.split())

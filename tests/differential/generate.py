@@ -104,7 +104,16 @@ def configure(grid, random):
     ):
         grid.complex(row)
     grid.host("global", complex_values=_values(random, {"lic": 0.8, "gpu": 0.05, "slots": 0.05}))
-    on_hosts = {"gpu": 0.7, "ram": 0.8, "slots": 0.25, "excl": 0.5, "card": 0.7, "fast": 0.4, "gen": 0.6, "scratch": 0.15}
+    on_hosts = {
+        "gpu": 0.7,
+        "ram": 0.8,
+        "slots": 0.25,
+        "excl": 0.5,
+        "card": 0.7,
+        "fast": 0.4,
+        "gen": 0.6,
+        "scratch": 0.15,
+    }
     for node in NODES:
         scaling = maybe(random, 0.15, "scratch=0.5", "heat=2")
         grid.host(node, complex_values=_values(random, on_hosts), load_scaling=scaling, **_policy(random, 0.08))
@@ -168,12 +177,27 @@ def request(random, queues, fussiness=1.0):
         "h": (0.08, ["n1", "'n*'", "'n[23]|m4'", "'!n1'", "'x*'"]),
         "arch": (0.06, ["'*64*'", "sol-sparc"]),
     }
-    words = [f"-l {name}={pick(values)}" for name, (chance, values) in resources.items() if random.random() < chance * fussiness]
-    places = [*queues, *queues, "'*@n1'", "'*@@front'", "'[ab].q'", f"{queues[0]}@@back", "'*@n*'", f"{queues[-1]},'*@m4'"]
+    words = [
+        f"-l {name}={pick(values)}"
+        for name, (chance, values) in resources.items()
+        if random.random() < chance * fussiness
+    ]
+    places = [
+        *queues,
+        *queues,
+        "'*@n1'",
+        "'*@@front'",
+        "'[ab].q'",
+        f"{queues[0]}@@back",
+        "'*@n*'",
+        f"{queues[-1]},'*@m4'",
+    ]
     if random.random() < 0.4:
         words.append(f"-q {pick(places)}")
     if random.random() < 0.5:
-        words.append(f"-pe {pick(['smp', 'smp', 'smp', 'mpi', 'mpk', 'mp?'])} {pick([*'1222344689', '14', '2-4', '5-', '3,6'])}")
+        words.append(
+            f"-pe {pick(['smp', 'smp', 'smp', 'mpi', 'mpk', 'mp?'])} {pick([*'1222344689', '14', '2-4', '5-', '3,6'])}"
+        )
         words += [f"-masterq {pick(places)}"] * (random.random() < 0.12)
     words += [f"-P {pick(['asr', 'tts'])}"] * (random.random() < 0.3)
     words += ["-ckpt ck"] * (random.random() < 0.04)

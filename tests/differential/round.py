@@ -68,7 +68,9 @@ class Round:
         """Starts other people's work. Jobs in one queue instance can be started again exactly where they were."""
         for _ in range(self.random.choice([0, 10, 20, 30])):
             user, place = self.random.choice(["alice", "bob"]), self.random.choice(self.grid.sh("qselect").split())
-            options = re.sub(r"-(master)?q \S+|-soft.*", "", generate.request(self.random, queues, 0.6)) + f" -q {place}"
+            options = (
+                re.sub(r"-(master)?q \S+|-soft.*", "", generate.request(self.random, queues, 0.6)) + f" -q {place}"
+            )
             options = re.sub(r"-pe \S+ (\d+)\S*", r"-pe smp \1", options)
             if job := self.submit(user, options):
                 if job in self.tick():
@@ -96,11 +98,16 @@ class Round:
 
     def try_array(self, queues):
         """-tc and max_aj_instances: once an array has settled, its next task must be judged unable to start."""
-        user, options = "alice", f"-t 1-4 {self.random.choice(['-tc 1', '-tc 2', ''])} {generate.request(self.random, queues)}"
+        user, options = (
+            "alice",
+            f"-t 1-4 {self.random.choice(['-tc 1', '-tc 2', ''])} {generate.request(self.random, queues)}",
+        )
         if array := self.submit(user, options):
             job = {"user": user, "options": options, "id": array}
             before = self.grid.guard("why", "--no-probe", array)["jobs"][0]
-            self.expect("array starts", before["verdict"] == "runnable", array in self.tick(), {**job, "report": before})
+            self.expect(
+                "array starts", before["verdict"] == "runnable", array in self.tick(), {**job, "report": before}
+            )
             self.tick()
             after = self.grid.guard("why", "--no-probe", array)["jobs"][0]
             self.expect("array settles", False, after["verdict"] == "runnable", {**job, "report": after})
@@ -118,7 +125,9 @@ class Round:
             options = f"{generate.restraint(self.random, running)} {options}"
             jobs.append({"user": user, "options": options, "id": self.submit(user, options)})
         for job in [job for job in jobs if not job["id"]][:2]:
-            job["report"] = self.grid.guard("try", "--no-probe", "--", "qsub", *shlex.split(job["options"]), user=job["user"])["jobs"][0]
+            job["report"] = self.grid.guard(
+                "try", "--no-probe", "--", "qsub", *shlex.split(job["options"]), user=job["user"]
+            )["jobs"][0]
             self.expect("rejected", "rejected", job["report"]["verdict"], job)
         jobs = [job for job in jobs if job["id"]]
         reports = self.grid.guard("why", "--no-probe", *(job["id"] for job in jobs))["jobs"] if jobs else []
@@ -132,7 +141,10 @@ class Round:
         self.grid.sh(f"{self.closing}\n{_SAVE}")
         self.try_array(queues)
         jobs = self.judge(queues, count)
-        by_verdict = {verdict: [job for job in jobs if job["report"]["verdict"] == verdict] for verdict in ("never", "busy", "blocked")}
+        by_verdict = {
+            verdict: [job for job in jobs if job["report"]["verdict"] == verdict]
+            for verdict in ("never", "busy", "blocked")
+        }
         for job in jobs:
             self.counts["jobs"] += 1
             self.counts.update(f"code {code}" for code in _codes(job))
@@ -150,7 +162,9 @@ class Round:
         for job in by_verdict["busy"]:
             self.expect("starts on the emptied cluster", True, self.starts(job), job)
         for job, fix in self.queued_fixes:
-            self.expect("queued fix starts later", True, self.starts(job, "\n".join(fix["commands"])), {**job, "fix": fix})
+            self.expect(
+                "queued fix starts later", True, self.starts(job, "\n".join(fix["commands"])), {**job, "fix": fix}
+            )
         for job in by_verdict["blocked"]:
             self.expect("stays on the emptied cluster", False, self.starts(job), job)
         self.grid.run(f"{_OPEN}; qrdel -f -u '*'; qconf -rattr queue calendar NONE $(qconf -sql)")
@@ -165,7 +179,9 @@ class Round:
     def run(self, count):
         self.play(count)
         for disagreement in self.disagreements[:1]:
-            disagreement["cluster"] = self.grid.sh("cd saved; grep -hvE ' (NONE|INFINITY)$' c q.* p.* e.* rqs | tr -s ' '")
+            disagreement["cluster"] = self.grid.sh(
+                "cd saved; grep -hvE ' (NONE|INFINITY)$' c q.* p.* e.* rqs | tr -s ' '"
+            )
             disagreement["background"] = json.dumps([*self.background.values(), self.closing])
         self.grid.run(f"set +e\n{_CLEAR}")
         return self

@@ -88,7 +88,7 @@ class Grid:
         home = self.root if user == "root" else self.root / user
         enter = ["nsenter", "-t", self.pid, "-m", "-u", "-n", "-p"]
         if node:
-            first = f'for p in $(ip netns pids {node}); do grep -qx sleep /proc/$p/comm && break; done'
+            first = f"for p in $(ip netns pids {node}); do grep -qx sleep /proc/$p/comm && break; done"
             enter += ["sh", "-c", first + '; exec nsenter -t $p -m -u -n -p "$@"', "-"]
         reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"] * privileged
         become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", *reading] * (user != "root")

@@ -22,11 +22,11 @@ def sh(script):
 
 
 def until(script):
-    for _ in range(600):
+    for _ in range(300):
         if subprocess.run(["sh", "-c", script], stdout=log, stderr=log).returncode == 0:
             return
         time.sleep(0.1)
-    raise SystemExit(f"gave up waiting for: {script}")
+    raise SystemExit(f"gave up waiting for: {script}\n{sh('qhost')}")
 
 
 def overlay(name, lines, keep):

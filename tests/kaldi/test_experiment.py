@@ -19,12 +19,24 @@ def ended(status):
 @pytest.mark.parametrize(
     ("files", "verdict", "findings"),
     [
-        ({"q/train.log": 'Unable to run job: unknown resource "ram_free"\nExiting.\n'}, "rejected", [("rejected-by-qsub", "error")]),
+        (
+            {"q/train.log": 'Unable to run job: unknown resource "ram_free"\nExiting.\n'},
+            "rejected",
+            [("rejected-by-qsub", "error")],
+        ),
         ({"q/train.log": 'Your job 4 ("never") has been submitted\n'}, "never", [("resource-too-large", "error")]),
         ({"q/train.log": 'Your job 6 ("failed") has been submitted\n'}, "error", [("log-not-writable", "error")]),
-        ({"log/train.1.log": ended(137), "log/train.2.log": ended(1)}, "finished", [("task-killed", "error"), ("task-failed", "error")]),
+        (
+            {"log/train.1.log": ended(137), "log/train.2.log": ended(1)},
+            "finished",
+            [("task-killed", "error"), ("task-failed", "error")],
+        ),
         ({"log/train.1.log": "# Running on gpu1\n"}, "finished", [("task-vanished", "error")]),
-        ({"log/train.1.log": ended(0), "log/train.2.log": ended(0), "q/sync/done.0.1": ""}, "finished", [("done-file-missing", "warning")]),
+        (
+            {"log/train.1.log": ended(0), "log/train.2.log": ended(0), "q/sync/done.0.1": ""},
+            "finished",
+            [("done-file-missing", "warning")],
+        ),
         ({"log/train.1.log": ended(0), "log/train.2.log": ended(0)}, "finished", [("done-file-missing", "note")]),
     ],
 )

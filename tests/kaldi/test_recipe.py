@@ -43,7 +43,11 @@ def write(folder, files):
     ],
 )
 def test_calls_that_a_recipe_makes(script, expected, tmp_path):
-    files = {"cmd.sh": 'export train_cmd="queue.pl --mem 2G"', "run.sh": f". ./cmd.sh\n{script}\n", "steps/train.sh": TRAINER}
+    files = {
+        "cmd.sh": 'export train_cmd="queue.pl --mem 2G"',
+        "run.sh": f". ./cmd.sh\n{script}\n",
+        "steps/train.sh": TRAINER,
+    }
     write(tmp_path, files)
     calls, gaps = scan_recipe(str(tmp_path))
     assert ([" ".join(call.words) for call in calls], gaps) == (["--mem 2G", *expected], [])
@@ -51,7 +55,9 @@ def test_calls_that_a_recipe_makes(script, expected, tmp_path):
 
 @pytest.mark.parametrize(("backend", "calls"), [("sge", 1), ("local", 0)])
 def test_espnet_chooses_its_backend(backend, calls, tmp_path):
-    choice = 'if [ "${cmd_backend}" = local ]; then\n c=run.pl\nelif [ "${cmd_backend}" = sge ]; then\n c=queue.pl\nfi\n'
+    choice = (
+        'if [ "${cmd_backend}" = local ]; then\n c=run.pl\nelif [ "${cmd_backend}" = sge ]; then\n c=queue.pl\nfi\n'
+    )
     write(tmp_path, {"cmd.sh": f"cmd_backend='{backend}'\n{choice}"})
     found, gaps = scan_recipe(str(tmp_path))
     assert (len(found), len(gaps)) == (calls, 1 - calls)
@@ -59,12 +65,20 @@ def test_espnet_chooses_its_backend(backend, calls, tmp_path):
 
 def test_unresolved_values_are_not_checked_and_nothing_runs(tmp_path):
     write(tmp_path, {"run.sh": f"n=$(touch {tmp_path}/ran)\nqueue.pl --num-threads $n x.log\n./run.sh"})
-    assert scan_recipe(str(tmp_path))[1] == [(f"{tmp_path}/run.sh:2", "the value of --num-threads is known only when the recipe runs")]
+    assert scan_recipe(str(tmp_path))[1] == [
+        (f"{tmp_path}/run.sh:2", "the value of --num-threads is known only when the recipe runs")
+    ]
     assert not (tmp_path / "ran").exists()
 
 
 def test_check_cites_the_call_and_where_its_value_was_set(cli, tmp_path):
-    write(tmp_path, {"run.sh": "steps/train.sh --cmd queue.pl", "steps/train.sh": TRAINER, "conf/queue.conf": SOUND_CONF})
-    (finding,) = (each for each in cli("check", "--recipe", ".", "--from", LIVELY).report["findings"] if each["code"] == "too-many-slots")
+    write(
+        tmp_path, {"run.sh": "steps/train.sh --cmd queue.pl", "steps/train.sh": TRAINER, "conf/queue.conf": SOUND_CONF}
+    )
+    (finding,) = (
+        each
+        for each in cli("check", "--recipe", ".", "--from", LIVELY).report["findings"]
+        if each["code"] == "too-many-slots"
+    )
     assert (finding["severity"], finding["file"], finding["line"]) == ("error", "steps/train.sh", 7)
     assert "steps/train.sh:3" in " ".join(finding["evidence"])

@@ -64,7 +64,15 @@ def test_a_broken_quota_set_names_its_line():
 
 
 @pytest.mark.parametrize(
-    "text", ["1700000000", "1700000000000", "1700000000000000", "2023-11-14T23:13:20", "11/14/2023 23:13:20.123", "Tue Nov 14 23:13:20 2023"]
+    "text",
+    [
+        "1700000000",
+        "1700000000000",
+        "1700000000000000",
+        "2023-11-14T23:13:20",
+        "11/14/2023 23:13:20.123",
+        "Tue Nov 14 23:13:20 2023",
+    ],
 )
 def test_each_flavours_dates(text):
     assert parse_time(text, 3600) == 1700000000
@@ -103,7 +111,11 @@ def test_open_cluster_scheduler_job():
     )
     assert "s3cret" not in repr(job.snapshot)
     (job,) = job.cluster.jobs.values()
-    assert (job.request.owner, job.request.resources, job.unmodelled) == ("carol", (("gpu", "1"),), ("-scope requests",))
+    assert (job.request.owner, job.request.resources, job.unmodelled) == (
+        "carol",
+        (("gpu", "1"),),
+        ("-scope requests",),
+    )
     assert job.tasks[0][:3] == ("2", "r", (Place("all.q", "n1", 4),))
 
 

@@ -77,7 +77,9 @@ def test_only_present_faults_make_a_card_unhealthy(extra, healthy):
     assert gpu.healthy is healthy
 
 
-@pytest.mark.parametrize("wording", ["GPU 0000:02:00.0: GPU is lost.", "GPU0000:02:00.0: Unknown Error", "GPU0: 0000:02:00.0: x"])
+@pytest.mark.parametrize(
+    "wording", ["GPU 0000:02:00.0: GPU is lost.", "GPU0000:02:00.0: Unknown Error", "GPU0: 0000:02:00.0: x"]
+)
 def test_a_lost_card_hides_no_other(wording):
     lost = f"Unable to determine the device handle for {wording}\n"
     node = parse_probe("n1", f"@@ smi 15\n{lost}@@ smi 15\n{lost}GPU 1: Card (UUID: GPU-a)\n@@ smi 0\n{XML}@@ end\n")

@@ -8,7 +8,9 @@ PASTED = FIXTURES / "forum/pasted"
 
 
 def post(*names):
-    return "Hi all, my job is stuck:\n" + "".join(f"alice@head:~$ true\n{(PASTED / name).read_text()}" for name in names)
+    return "Hi all, my job is stuck:\n" + "".join(
+        f"alice@head:~$ true\n{(PASTED / name).read_text()}" for name in names
+    )
 
 
 WHOLE = post("qstat-j.txt", "qstat-f.txt", "qconf.txt", "qconf-sp.txt", "qhost.txt") + "\nThanks for any help.\n"
@@ -67,10 +69,26 @@ def test_one_queue_of_perhaps_many_settles_nothing(cli, tmp_path):
         ('Unable to run job: unknown resource "ram_free"\nExiting.', "rejected", "No complex is called ram_free"),
         ("job_number: 3\nowner: a\nscheduling info: job dropped because of user limitations", "busy", "maxujobs"),
         ("job_number: 3\nowner: a\nscheduling info: Job is in hold state", "held", "hold"),
-        ('job_number: 3\nowner: a\ncwd: /w\nstdout_path_list: NONE:NONE:q/x\nerror reason 1: error: can\'t open output file "/w/', "error", "/w/q/x"),
-        ('Job 3 cannot run in queue "g.q" because PE "smp" is not in pe list\nverification: no suitable queues', "unknown", "pe_list of g.q"),
-        ("job_number: 3\nowner: a\nscheduling info: the moon is in the wrong phase", "unknown", "the moon is in the wrong phase"),
-        ("qname a.q\nhostname n1\nowner a\njobnumber 3\nfailed 100 : after job\nexit_status 139\n", "finished", "SIGSEGV"),
+        (
+            "job_number: 3\nowner: a\ncwd: /w\nstdout_path_list: NONE:NONE:q/x\nerror reason 1: error: can't open output file \"/w/",
+            "error",
+            "/w/q/x",
+        ),
+        (
+            'Job 3 cannot run in queue "g.q" because PE "smp" is not in pe list\nverification: no suitable queues',
+            "unknown",
+            "pe_list of g.q",
+        ),
+        (
+            "job_number: 3\nowner: a\nscheduling info: the moon is in the wrong phase",
+            "unknown",
+            "the moon is in the wrong phase",
+        ),
+        (
+            "qname a.q\nhostname n1\nowner a\njobnumber 3\nfailed 100 : after job\nexit_status 139\n",
+            "finished",
+            "SIGSEGV",
+        ),
     ],
 )
 def test_lone_messages(text, verdict, said, cli, tmp_path):

@@ -11,7 +11,6 @@ from tests.fuzz import SEEDS, TARGETS
 _PIECES = ["command ", "option ", "default ", "gpu", "=", "*", "0", "$0", " ", "\t", "\r", "#", "\n", "\u00a0", "-l "]
 
 
-
 def as_perl_reads(line):
     """queue.pl's own order of tests, with Python's regular expressions in place of the grammar."""
     code = re.sub(r"\s*#.*", "", line, flags=re.A)

@@ -59,7 +59,10 @@ _LINES = [*SOUND_CONF.splitlines(), "option gpu=1 -q gpu.q", "option mem=*", "de
 _DAMAGE = ["", "", "", " ", "\t", "\r", "\u00a0", "#", "'", "|", "-", "$0", "=", "*", "\ufeff", " -l h=a&b"]
 
 
-@given(st.lists(st.tuples(st.sampled_from(_LINES), st.integers(0, 45), st.sampled_from(_DAMAGE)), max_size=10), st.booleans())
+@given(
+    st.lists(st.tuples(st.sampled_from(_LINES), st.integers(0, 45), st.sampled_from(_DAMAGE)), max_size=10),
+    st.booleans(),
+)
 def test_fixing_twice_changes_nothing(lines, elsewhere):
     where = OTHER_SITE if elsewhere else bench()
     text = "".join(f"{line[:at]}{damage}{line[at:]}\n" for line, at, damage in lines)
@@ -83,7 +86,11 @@ def test_write_keeps_backups_permissions_and_links(cli, tmp_path):
 def test_fix_exits_1_only_while_errors_remain(cli):
     conf = FIXTURES / "forum/queue.conf"
     alone = cli("fix", conf, "--from", FORUM, style="text")
-    assert (alone.exit, alone.out.splitlines()[-1], "gpu-overcounted" in alone.err) == (1, "option gpu=* -l gpu=$0", True)
+    assert (alone.exit, alone.out.splitlines()[-1], "gpu-overcounted" in alone.err) == (
+        1,
+        "option gpu=* -l gpu=$0",
+        True,
+    )
     assert cli("fix", conf, "--from", FORUM, "--cluster", "changes").exit == 0
 
 
@@ -96,17 +103,24 @@ def planned(*changes, nodes, **details):
 
 
 def test_a_sound_cluster_and_deliberate_limits_are_left_alone():
-    assert planned(host("gpu2", "gpu=1,ram_free=8G"), queue("all.q", slots=1), nodes=[node("gpu1"), node("gpu2")])[0].steps == []
+    assert (
+        planned(host("gpu2", "gpu=1,ram_free=8G"), queue("all.q", slots=1), nodes=[node("gpu1"), node("gpu2")])[0].steps
+        == []
+    )
 
 
 def test_a_queues_count_stays_while_a_host_could_not_be_probed():
-    planner, _ = planned(host("gpu1", "NONE"), host("gpu2", "NONE"), queue("g.q", complex_values="gpu=4"), nodes=[node("gpu1")])
+    planner, _ = planned(
+        host("gpu1", "NONE"), host("gpu2", "NONE"), queue("g.q", complex_values="gpu=4"), nodes=[node("gpu1")]
+    )
     assert [planner.cluster.declared_gpus(name) for name in ("gpu1", "gpu2")] == [2, 4]
 
 
 def test_new_objects_keep_the_flavours_own_columns():
     univa = "#name shortcut type relop requestable consumable default urgency aapre\nh_vmem v MEMORY <= YES NO 0 0 NO\n"
-    planner, before = planned(univa, host("n1", "NONE"), bare=True, nodes=[node("n1")], version="UGE 8.6.6", gpu_setting="cards")
+    planner, before = planned(
+        univa, host("n1", "NONE"), bare=True, nodes=[node("n1")], version="UGE 8.6.6", gpu_setting="cards"
+    )
     script = render_scripts(planner, before)["apply.sh"]
     assert "echo 'cards cards INT <= YES JOB 0 0 NO'" in script
     assert "'master_forks_slaves FALSE'" in script

@@ -38,8 +38,12 @@ def large():
     names = [f"n{n:04}" for n in range(2000)]
     job = waiting(1, "-l gpu=4 -pe smp 16")
     hosts = (*map(host, names), queue("all.q", hostlist=" ".join(names)), "pe_name smp\nallocation_rule $pe_slots\n")
-    seen = evidence(*hosts, bare=True, jobs=[job], nodes=[node(name, 1 + bool(at % 7)) for at, name in enumerate(names)])
-    hosts_report = Report("hosts", "x", findings=host_findings(seen, names), hosts=[host_report(seen, name) for name in names])
+    seen = evidence(
+        *hosts, bare=True, jobs=[job], nodes=[node(name, 1 + bool(at % 7)) for at, name in enumerate(names)]
+    )
+    hosts_report = Report(
+        "hosts", "x", findings=host_findings(seen, names), hosts=[host_report(seen, name) for name in names]
+    )
     answer = Doctor(Site(seen), seen).report(job)
     return Report("why", answer.summary, jobs=[answer]), hosts_report
 
@@ -87,7 +91,9 @@ def in_browser(page, width, folder):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
     argv = [_CHROMIUM, *flags.split(), *["--no-sandbox"] * (os.geteuid() == 0), f"--user-data-dir={folder}/profile"]
     argv += [f"--window-size={width},900", "--dump-dom", (folder / "page.html").as_uri()]
-    dom = subprocess.run(argv, capture_output=True, text=True, timeout=120, env={"PATH": os.defpath, "HOME": str(folder)}).stdout
+    dom = subprocess.run(
+        argv, capture_output=True, text=True, timeout=120, env={"PATH": os.defpath, "HOME": str(folder)}
+    ).stdout
     return json.loads(html.unescape(re.search("<title>(.*)</title>", dom)[1]))
 
 

@@ -32,5 +32,11 @@ def test_script_lines_and_defaults_files_are_merged_and_cited(cli, tmp_path):
     (tmp_path / ".sge_request").write_text("-l arch=sol\n")
     (tmp_path / "job.sh").write_text("#!/bin/sh\n#$ -pe smp 3\n")
     findings = cli("try", "--from", FORUM, "--", "qsub", "job.sh").job["findings"]
-    assert [(each["file"].rpartition("/")[2], each["line"]) for each in findings] == [("job.sh", 2), (".sge_request", 1)]
-    assert cli("try", "--from", FORUM, "--", "qsub", "-pe", "smp", "2", "-l", "a=lx*", "job.sh").job["verdict"] == "runnable"
+    assert [(each["file"].rpartition("/")[2], each["line"]) for each in findings] == [
+        ("job.sh", 2),
+        (".sge_request", 1),
+    ]
+    assert (
+        cli("try", "--from", FORUM, "--", "qsub", "-pe", "smp", "2", "-l", "a=lx*", "job.sh").job["verdict"]
+        == "runnable"
+    )

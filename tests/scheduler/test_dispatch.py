@@ -9,7 +9,11 @@ from sgeguard.scheduler.dispatch import Scheduler
 from tests.builders import NOW, evidence, host, node, pe, queue, quota, request, running, userset, waiting
 
 PER_SLOT = "gpu g INT <= YES YES 0 0\n"
-FULL = [running(1, "-l gpu=2,h_rt=1000", "g.q@gpu1=1"), running(2, "-l gpu=1", "g.q@gpu2=1"), running(3, "-l gpu=1", "g.q@gpu2=1")]
+FULL = [
+    running(1, "-l gpu=2,h_rt=1000", "g.q@gpu1=1"),
+    running(2, "-l gpu=1", "g.q@gpu2=1"),
+    running(3, "-l gpu=1", "g.q@gpu2=1"),
+]
 ADJUSTING = "algorithm default\njob_load_adjustments np_load_avg=0.5\nload_adjustment_decay_time 0:7:30\n"
 
 
@@ -45,7 +49,11 @@ def diagnose(options, *changes, jobs=(), at="", **details):
         ("-q g.q@gpu1 -l h_rt=2:0:0", [queue("g.q", h_rt="1:0:0,[gpu2=3:0:0]")], ["over-queue-limit"]),
         ("", ["gpu g INT <= FORCED JOB 0 0\n"], ["forced-resource-missing"]),
         ("-q g.q", [userset("staff", "@alice"), queue("g.q", user_lists="staff")], []),
-        ("-q g.q", [userset("staff", "alice"), queue("g.q", user_lists="staff", xuser_lists="staff")], ["access-denied"]),
+        (
+            "-q g.q",
+            [userset("staff", "alice"), queue("g.q", user_lists="staff", xuser_lists="staff")],
+            ["access-denied"],
+        ),
         ("-q g.q", [queue("g.q", projects="asr")], ["project-not-admitted"]),
         ("-q g.q", [queue("g.q", qtype="INTERACTIVE")], ["queue-type-mismatch"]),
         ("-q g.q -pe smp 1", [queue("g.q", qtype="NONE")], []),
@@ -55,7 +63,11 @@ def diagnose(options, *changes, jobs=(), at="", **details):
         ("-l gpu=2", [quota("q", "projects * to gpu=1")], []),
         ("-pe smp 3-6:3", [pe("smp", allocation_rule=2)], ["no-queues"]),
         ("-pe smp 9", [quota("q", "hosts {*} to slots=$num_proc")], ["over-quota"]),
-        ("-pe smp 16", [ADJUSTING, *(queue(name, load_thresholds="np_load_avg=0.5") for name in ("all.q", "g.q"))], ["load-threshold-caps-slots"]),
+        (
+            "-pe smp 16",
+            [ADJUSTING, *(queue(name, load_thresholds="np_load_avg=0.5") for name in ("all.q", "g.q"))],
+            ["load-threshold-caps-slots"],
+        ),
     ],
 )
 def test_what_can_never_start(options, changes, codes):
@@ -67,7 +79,12 @@ def test_a_cause_that_arises_only_together_names_its_partner():
     apart = [host("gpu2", "NONE"), *(queue(name, pe_list="NONE,[gpu2=smp]") for name in ("all.q", "g.q"))]
     report = diagnose("-l gpu=1 -pe smp 2", *apart)
     assert "it could be met elsewhere, but not together with smp in pe_list" in report.findings[0].evidence
-    assert [(row.condition, row.hosts_left) for row in report.conditions] == [("all hosts", 2), ("smp in pe_list", 1), ("-pe smp 2", 1), ("-l gpu=1", 0)]
+    assert [(row.condition, row.hosts_left) for row in report.conditions] == [
+        ("all hosts", 2),
+        ("smp in pe_list", 1),
+        ("-pe smp 2", 1),
+        ("-l gpu=1", 0),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -83,15 +100,25 @@ def test_a_cause_that_arises_only_together_names_its_partner():
 )
 def test_busy_names_the_fewest_blockers(options, changes, code, blockers):
     report = diagnose(options, *changes, jobs=FULL)
-    assert (report.verdict, [finding.code for finding in report.findings], report.blockers) == ("busy", [code], blockers)
+    assert (report.verdict, [finding.code for finding in report.findings], report.blockers) == (
+        "busy",
+        [code],
+        blockers,
+    )
     assert report.latest_start == ("2027-01-15 08:15" if blockers == ["1"] else None)
 
 
 def test_each_closed_queue_is_named_and_busy_outranks_blocked():
     closed = diagnose("-q g.q", states={"g.q@gpu1": "d", "g.q@gpu2": "au"})
-    assert (closed.verdict, {finding.code for finding in closed.findings}) == ("blocked", {"queue-disabled", "host-unreachable"})
+    assert (closed.verdict, {finding.code for finding in closed.findings}) == (
+        "blocked",
+        {"queue-disabled", "host-unreachable"},
+    )
     busy = diagnose("-q g.q -l gpu=1", jobs=FULL[:1], states={"g.q@gpu2": "E"})
-    assert (busy.verdict, [(f.code, f.severity) for f in busy.findings]) == ("busy", [("resource-in-use", "warning"), ("queue-in-error", "warning")])
+    assert (busy.verdict, [(f.code, f.severity) for f in busy.findings]) == (
+        "busy",
+        [("resource-in-use", "warning"), ("queue-in-error", "warning")],
+    )
 
 
 def test_a_future_reservation_blocks_only_jobs_that_would_run_into_it():
@@ -103,7 +130,9 @@ def test_a_future_reservation_blocks_only_jobs_that_would_run_into_it():
 
 
 def test_why_not_on_one_host():
-    assert diagnose("-l gpu=2", host("gpu2", "gpu=1"), at="gpu2").summary.endswith("on gpu2: it needs 2 GPUs on one host, and the most any host has is 1.")
+    assert diagnose("-l gpu=2", host("gpu2", "gpu=1"), at="gpu2").summary.endswith(
+        "on gpu2: it needs 2 GPUs on one host, and the most any host has is 1."
+    )
     assert diagnose("-l gpu=2", host("gpu2", "gpu=1"), at="gpu1").verdict == "runnable"
 
 
@@ -127,7 +156,9 @@ def test_a_fix_repeats_the_resources_that_stay_and_policy_comes_last():
 def test_a_fix_never_drops_the_gpu_nor_declares_unseen_cards():
     bare = [host("gpu1", "NONE"), host("gpu2", "NONE")]
     assert fixes("-l gpu=1", *bare) == []
-    assert fixes("-l gpu=1", *bare, nodes=[node("gpu1", 0), node("gpu2", 1)]) == [("admin", False, ["qconf -mattr exechost complex_values gpu=1 gpu2"])]
+    assert fixes("-l gpu=1", *bare, nodes=[node("gpu1", 0), node("gpu2", 1)]) == [
+        ("admin", False, ["qconf -mattr exechost complex_values gpu=1 gpu2"])
+    ]
 
 
 def test_one_fix_covers_every_cause():

@@ -1,0 +1,52 @@
+# Needs only Python 3.9 or later and make. Everything is installed into $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+FORUM := --from fixtures/forum/snapshot.json
+
+.PHONY: demo test lint docs differential benchmark fuzz fixtures
+
+# sgeguard exits 1 when it finds errors, which is what the demo is there to show.
+demo: $(VENV)/installed
+	@printf '\n$$ sgeguard check\n'; $(BIN)/sgeguard check fixtures/forum/queue.conf $(FORUM); test $$? -eq 1
+	@printf '\n$$ sgeguard why 1\n'; $(BIN)/sgeguard why 1 $(FORUM); test $$? -eq 1
+	@printf '\n$$ sgeguard fix --diff --cluster $(VENV)/changes\n'
+	@$(BIN)/sgeguard fix fixtures/forum/queue.conf --diff --cluster $(VENV)/changes $(FORUM) 2>&1
+
+test: $(VENV)/installed-test
+	$(BIN)/pytest -q -n 2 $(TESTS)
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/installed
+	$(BIN)/python -m tests.manual >docs/findings.md
+
+differential: $(VENV)/installed
+	$(BIN)/python -m tests.differential
+
+# Measured on a built wheel, as users have it.
+benchmark: $(VENV)/installed
+	$(PYTHON) -m venv --clear $(VENV)/wheel
+	$(VENV)/wheel/bin/pip install -q .
+	for name in startup probe why; do $(BIN)/python -m benchmarks $$name $(VENV)/wheel/bin/sgeguard || exit; done
+
+fuzz: $(VENV)/installed-test
+	$(BIN)/pip install -q atheris
+	$(BIN)/python -m tests.fuzz 600
+
+fixtures: $(VENV)/installed
+	$(BIN)/python -m tests.grid.record
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q 'pip>=21.3'
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/installed-%: $(VENV)/installed
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@
