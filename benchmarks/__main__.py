@@ -13,7 +13,10 @@ from statistics import median
 from tests.builders import FIXTURES
 from tests.grid import Grid, eventually, sites
 
-_PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+_PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 def seconds(action, runs=3):
@@ -52,7 +55,8 @@ def why(sgeguard):
                 return seconds(lambda: grid.run(f"{script} >/dev/null"))
 
             reading = timed(
-                "{ qconf -sc -sq '*' -sp smp -ssconf -sconf global $(qconf -sel | sed 's/^/-se /'); qhost -F -q -xml; qstat -f -r -g t -u '*' -xml; }"
+                "{ qconf -sc -sq '*' -sp smp -ssconf -sconf global $(qconf -sel | sed 's/^/-se /'); "
+                "qhost -F -q -xml; qstat -f -r -g t -u '*' -xml; }"
             )
             native = timed("qalter -w p $(seq -s, 5 54)") * 2 * size / 50
             one, survey = (f"{sgeguard} why --format json --no-probe {which}" for which in ("20", "--all"))
@@ -60,7 +64,8 @@ def why(sgeguard):
             everyone[size] = timed(survey)
             peak = int(grid.sh(f"python3 -c '{_PEAK}' {survey}")) / 1024
             print(
-                f"{size} hosts: why --all is {native / everyone[size]:.1f} x faster than qalter -w p, and peaks at {peak:.0f} MB; ",
+                f"{size} hosts: why --all is {native / everyone[size]:.1f} x faster than qalter -w p, and "
+                f"peaks at {peak:.0f} MB; ",
                 end="",
             )
             print(f"why JOB takes {timed(one) / reading:.2f} x the reading", flush=True)

@@ -55,6 +55,8 @@ def scheduler_says(job: Job, outcome: Outcome | None) -> list[SchedulerMessage]:
     for text in job.messages or job.general_messages:
         known = explain_message(text)
         meaning = known.meaning if known else None
+        if known and known.topic == "info-off":
+            continue
         if known and known.topic == "pe-offers" and outcome and outcome.causes:
             kinds = {cause.condition.kind for cause in outcome.causes}
             if "slots" in kinds:

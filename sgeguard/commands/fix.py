@@ -45,7 +45,8 @@ def corrected(conf: QueueConf, bench: Bench) -> QueueConf:
 def _plan(conf: QueueConf, bench: Bench, site: Site, assign_gpus: bool) -> tuple[Planner, list[Finding]]:
     if "names" in site.cluster.unseen or site.evidence.snapshot.of("borrowed"):
         raise GuardError(
-            "--cluster needs the whole present configuration; run it on an admin host, or --from a snapshot taken on one"
+            "--cluster needs the whole present configuration; run it on an admin host, or --from "
+            "a snapshot taken on one"
         )
     mended = mend_text(conf, stock_config(site_names(site.cluster), conf.path), bench.shell)
     plain, gpu, threads, memory = (bench.attempt(mended, words).request for words in (PLAIN, GPU, THREADS, MEMORY))

@@ -26,7 +26,10 @@ def snapshot(path: str, anonymize: bool, sample: float, options: Options) -> Rep
     evidence = probe(evidence, cluster.hosts, options, running, sample)
     data = dump_snapshot(anonymized(evidence) if anonymize else evidence.snapshot).encode()
     write_atomically(path, gzip.compress(data) if path.endswith(".gz") else data)
-    summary = f"Wrote {path}: {counted(len(cluster.hosts), 'host')}, {len(evidence.nodes)} of them probed, and {counted(len(cluster.jobs), 'job')}."
+    summary = (
+        f"Wrote {path}: {counted(len(cluster.hosts), 'host')}, {len(evidence.nodes)} of them probed, and "
+        f"{counted(len(cluster.jobs), 'job')}."
+    )
     return Report(
         "snapshot", summary, files=[path], not_checked=[*unseen_parts(evidence), *unprobed(evidence, cluster.hosts)]
     )

@@ -75,11 +75,13 @@ def _missing(name: str, evidence: Evidence, options: Options) -> GuardError:
     if options.sources:
         known = [*evidence.cluster.jobs, *(record.job for record in evidence.ended)]
         return GuardError(
-            f"job {name} is not in {', '.join(options.sources)}, which has {listing(filter(None, known)) or 'no job ids'}"
+            f"job {name} is not in {', '.join(options.sources)}, which has "
+            f"{listing(filter(None, known)) or 'no job ids'}"
         )
     late = "".join(piece.error for piece in evidence.snapshot.of("qacct"))
     return GuardError(
-        f"job {name} is neither queued nor in the accounting; {late or 'check the id, or ask again in a minute if it has just ended'}"
+        f"job {name} is neither queued nor in the accounting; "
+        f"{late or 'check the id, or ask again in a minute if it has just ended'}"
         " (a job deleted while waiting leaves no record)"
     )
 
@@ -165,4 +167,7 @@ def _summary(reports: Sequence[JobReport], survey: bool, evidence: Evidence) -> 
         return reports[0].summary
     verdicts = [report.verdict for report in reports]
     counts = sorted(((verdicts.count(verdict), verdict) for verdict in set(verdicts)), reverse=True)
-    return f"{counted(len(reports), 'waiting job' if survey else 'job')}: {', '.join(f'{count} {verdict}' for count, verdict in counts)}."
+    return (
+        f"{counted(len(reports), 'waiting job' if survey else 'job')}: "
+        f"{', '.join(f'{count} {verdict}' for count, verdict in counts)}."
+    )

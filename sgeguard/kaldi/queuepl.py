@@ -122,7 +122,7 @@ def _script_name(call: Call) -> str:
 
 
 def expand(conf: QueueConf, call: Call, shell: Shell, called_at: Origin | None = None) -> Expansion:
-    """The qsub call without queue.pl's -o and script. queue.pl orders the rules at random; here they keep the file's."""
+    """The qsub call without queue.pl's -o and script. Its rules, which queue.pl shuffles, keep their order."""
     name, first, last = call.tasks or ("", 1, 1)
     if not 0 < first <= last:
         return Expansion(death=Death("range", f"{name}={first}:{last}"))

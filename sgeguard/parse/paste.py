@@ -42,7 +42,8 @@ _ACCOUNTING = re.compile(r"\s*(?:group|owner|jobname|jobnumber)\s")
 _NVIDIA = re.compile(
     r"\s*(?:\+-{20}|\|\s*NVIDIA-SMI|=+NVSMI LOG|GPU \d+: .*UUID|NVIDIA-SMI has failed|Failed to initialize NVML"
     r"|Unable to determine the device handle|No devices were found"
-    r"|(?:[\w.]+(?: \[\S+\])?, *)*(?:index|uuid|gpu_uuid|pid|name|pci\.bus_id|\w+\.\w+ \[\S+\]), *[\w.]+(?: \[\S+\])?(?:,|\s*$))"
+    r"|(?:[\w.]+(?: \[\S+\])?, *)*(?:index|uuid|gpu_uuid|pid|name|pci\.bus_id|\w+\.\w+ \[\S+\])"
+    r", *[\w.]+(?: \[\S+\])?(?:,|\s*$))"
 )
 _LIKE_A_MESSAGE = re.compile(
     r"\s*(?:Job \d+ )?(?:cannot run|\(-l |queue instance \"|verification:|job rejected|denied:)"

@@ -132,7 +132,7 @@ class _Adopter:
             yield from (set_option(conf, line, "-P", name) for name in (None, *filter(is_writable, refusal.known)))
 
     def for_remedy(self, conf: QueueConf, trial: Trial, after: Request) -> Iterator[QueueConf]:
-        """A user's remedy, written into the line that it concerns. Amounts that the caller chose are not the config's."""
+        """A user's remedy, written into the line that it concerns. Amounts that the caller chose stay."""
         before = trial.request
         for name in dict(before.resources + after.resources):
             value, line = after.value(name), self.line_of(conf, trial, f"-l {name}")

@@ -81,7 +81,7 @@ def _lasting(before: Request, after: Request, origins: Origins, gpu: str) -> Ite
                 else f"{what} in {origin or 'queue.conf or the qsub call'}"
             )
     if after.slots != before.slots:
-        yield f"ask for -pe {after.pe} {after.slots} (queue.pl --num-threads {after.slots}), and give the program that many threads"
+        yield f"ask for -pe {after.pe} {after.slots} (queue.pl --num-threads {after.slots}), and run that many threads"
     for flag in ("-pe", "-q", "-masterq", "-P"):
         if new.get(flag, [""])[0] != old.get(flag, [""])[0]:
             yield f"write {flag} {new[flag][0]} in {origins.get(flag) or 'queue.conf or the qsub call'}"
@@ -111,11 +111,7 @@ def _outcome(plan: Plan, cluster: Cluster) -> str:
     if cluster.unseen & {"state", "hosts", "queues"}:
         return "fits what was read"
     hosts = {grant.host for grant in outcome.grants}
-    said = (
-        f"starts now; {fold_hosts(hosts)} has room"
-        if hosts
-        else f"queues until job {listing(outcome.blockers, 3)} ends"
-    )
+    said = f"starts now; {fold_hosts(hosts)} has room" if hosts else f"queues behind job {listing(outcome.blockers, 3)}"
     return said + ", as far as can be seen" * bool(cluster.unseen)
 
 

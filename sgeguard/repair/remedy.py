@@ -9,7 +9,7 @@ from sgeguard.model.request import Request
 
 
 class Remedy(NamedTuple):
-    """Either a new request or changes to the cluster. `cost` ranks remedies: what the user gives up, or an admin's effort."""
+    """A new request, or changes to the cluster. `cost` is what the user gives up, or an admin's effort."""
 
     summary: str
     cost: float

@@ -85,7 +85,8 @@ def ambiguous(case: Case) -> Findings:
 def calendar(case: Case) -> Findings:
     """A calendar has closed the queues that would fit, or closes them before the job would end.
 
-    Why: Where reservations are in use, a job without `h_rt` is taken to run for ever, and so never fits before a closure.
+    Why: Where reservations are in use, a job without `h_rt` is taken to run for ever, and so never fits before a
+    closure.
 
     Example: A queue that is open only at night.
 
@@ -134,7 +135,8 @@ def reserved(case: Case) -> Findings:
     if case.about("reserved"):
         item, clock = case.cluster.reservations[case.name], case.cluster.spell_time
         yield case.found(
-            f"reservation {item.id} of {item.owner} holds what it needs on {case.hosts} from {clock(item.start)} to {clock(item.end)}",
+            f"reservation {item.id} of {item.owner} holds what it needs on {case.hosts} from "
+            f"{clock(item.start)} to {clock(item.end)}",
             _run_time(case),
             case.holders(),
         )

@@ -100,7 +100,8 @@ def line_ends(conf: QueueConf) -> Findings:
 def odd_character(conf: QueueConf) -> Findings:
     """A line holds a no-break space, a typographic quote or dash, or an invisible character.
 
-    Why: It looks right, but to queue.pl and qsub it is a letter: the rule never matches, or qsub takes it for the script.
+    Why: It looks right, but to queue.pl and qsub it is a letter: the rule never matches, or qsub takes it for the
+    script.
 
     Example: A config copied from a web page or a mail.
 

@@ -37,7 +37,10 @@ class Ending(NamedTuple):
     def facts(self) -> str:
         fields = self.record.fields
         ran = spell(number(self.figure("ru_wallclock")), "TIME")
-        return f"it ran {ran} in {fields.get('qname')} on {fields.get('hostname')}, with maxvmem {fields.get('maxvmem', '?')}"
+        return (
+            f"it ran {ran} in {fields.get('qname')} on {fields.get('hostname')}, with maxvmem "
+            f"{fields.get('maxvmem', '?')}"
+        )
 
     def limits(self) -> dict[str, str]:
         """The queue's limits, and over them those that the job asked for."""

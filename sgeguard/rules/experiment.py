@@ -47,7 +47,8 @@ def rejected(submitted: Submitted) -> Findings:
 def killed(submitted: Submitted) -> Findings:
     """A task's command was killed with signal 9 (status 137).
 
-    Why: The kernel does that when memory runs out. queue.pl's wrapper then puts the task in Eqw, and queue.pl waits for ever.
+    Why: The kernel does that when memory runs out. queue.pl's wrapper then puts the task in Eqw, and queue.pl waits
+    for ever.
 
     Example: The log ends "Finished at … with status 137".
 

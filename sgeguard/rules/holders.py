@@ -49,7 +49,10 @@ def orphan(probed: Probed) -> Findings:
             process = node.processes.get(holder.pid)
             if holder.computes and process and not node.job_of(holder.pid) and not process.name.startswith(_SERVICES):
                 memory = "" if holder.memory_mib is None else f"{holder.memory_mib:g} MiB of "
-                message = f"process {process.pid} ({process.name}) of {process.user} holds {memory}{gpu.label} outside any job"
+                message = (
+                    f"process {process.pid} ({process.name}) of {process.user} holds "
+                    f"{memory}{gpu.label} outside any job"
+                )
                 yield probed.found(WARNING, message, advice=f"{process.user} can end it there with: kill {process.pid}")
 
 

@@ -40,7 +40,8 @@ def resource_in_use(case: Case) -> Findings:
         limit = case.best.limit
         where = f"the most free on any of {case.hosts} is" if limit.local else "the cluster has free"
         yield case.found(
-            f"it needs {case.name}={case.amount(case.need)}, and {where} {case.amount(case.best.free)} of {case.amount(limit.capacity)}",
+            f"it needs {case.name}={case.amount(case.need)}, and {where} {case.amount(case.best.free)} of "
+            f"{case.amount(limit.capacity)}",
             f"{case.name} is counted per slot: {case.amount(limit.need)} x {case.size} slots" * case.multiplied,
             case.holders(),
         )

@@ -40,7 +40,8 @@ def no_queues(case: Case) -> Findings:
 def too_many_slots(case: Case) -> Findings:
     """The job needs more slots than its queues have, on one host or in all.
 
-    Why: A slot is a CPU thread that Grid Engine may hand out, not a CUDA core. With `$pe_slots`, all must be on one host.
+    Why: A slot is a CPU thread that Grid Engine may hand out, not a CUDA core. With `$pe_slots`, all must be on one
+    host.
 
     Example: nnet2 asks for `-pe smp 16` by default, and the queue has `slots 2`.
 
@@ -94,7 +95,8 @@ def allocation_rule(case: Case) -> Findings:
     if case.about("allocation_rule"):
         step = case.offered[0]
         yield case.found(
-            f"it asks for {case.request.slots} slots, and the allocation_rule of PE {case.cause.offers.pe} takes only multiples of {step}"
+            f"it asks for {case.request.slots} slots, and the allocation_rule of PE {case.cause.offers.pe} "
+            f"takes only multiples of {step}"
         )
 
 
@@ -142,7 +144,8 @@ def _is_counted(case: Case) -> bool:
 def gpu_per_slot(case: Case) -> Findings:
     """The GPU resource is consumed once for each slot, so threads multiply the request.
 
-    Why: With `consumable YES`, `-l gpu=1 -pe smp 4` takes four GPUs. It waits for ever, or blocks cards that it never uses.
+    Why: With `consumable YES`, `-l gpu=1 -pe smp 4` takes four GPUs. It waits for ever, or blocks cards that it
+    never uses.
 
     Example: `qconf -sc` shows `gpu g INT <= YES YES 0 0`.
 
@@ -156,7 +159,8 @@ def gpu_per_slot(case: Case) -> Findings:
     ):
         each = case.best.limit.need
         yield case.found(
-            f"it needs {counted(case.need, 'GPU')} {_where(case)}, since {case.name} is counted per slot, and the most any host has is {case.best.free:g}",
+            f"it needs {counted(case.need, 'GPU')} {_where(case)}, since {case.name} is counted per slot, "
+            f"and the most any host has is {case.best.free:g}",
             f"-l {case.name}={each:g} with -pe {case.request.pe} {case.size} asks for {each * case.size:g}",
         )
 
@@ -235,13 +239,15 @@ def over_quota(case: Case) -> Findings:
         quota, name = quota_rule(case.cluster, case.cause.condition)
         if case.best.limit.counting == GATE:
             yield case.found(
-                f"it asks for {name}={case.request.value(name)}, and quota {quota.label} limits that to {case.offered[0]}",
+                f"it asks for {name}={case.request.value(name)}, and quota {quota.label} limits "
+                f"that to {case.offered[0]}",
                 "this Grid Engine refuses any parallel job that names such a resource"
                 * bool(case.request.pe and case.cluster.classic),
             )
         else:
             yield case.found(
-                f"it needs {name}={case.amount(case.need)}, and quota {quota.label} allows {case.amount(case.best.free)}",
+                f"it needs {name}={case.amount(case.need)}, and quota {quota.label} allows "
+                f"{case.amount(case.best.free)}",
                 f"{name} is counted per slot" * (case.multiplied and name != "slots"),
             )
 

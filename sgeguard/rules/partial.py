@@ -133,7 +133,8 @@ def undecided(hearsay: Hearsay) -> Findings:
         commands += [command for _, commands_, reason in items if not reason for command in commands_.split("; ")]
         yield found(
             WARNING,
-            f'"only offers {offers[0].values["n"]} slots" has several causes, and {sum(not item[2] for item in items)} remain possible',
+            f'"only offers {offers[0].values["n"]} slots" has several causes, and '
+            f"{sum(not item[2] for item in items)} remain possible",
             *(f"ruled out: {cause} ({reason})" for cause, _, reason in items if reason),
             *(f"possible: {cause}" for cause, _, reason in items if not reason),
             advice="the output of these commands would decide",
@@ -149,7 +150,8 @@ def scheduler_message(hearsay: Hearsay) -> Findings:
 
     Example: `cannot run in queue "g.q" because PE "smp" is not in PE list`
 
-    Remedy: Act on it, or give sgeguard more to read for a proven fix. A message that it does not know is shown as it is.
+    Remedy: Act on it, or give sgeguard more to read for a proven fix. A message that it does not know is shown as it
+    is.
     """
     groups: dict[tuple[str, ...], list[str]] = {}
     for text in hearsay.said:

@@ -119,7 +119,8 @@ class Watched:
 def gpu_idle(watched: Watched) -> Findings:
     """The job holds GPU memory, but its cards did no work while it was watched.
 
-    Why: With one core spinning or everything asleep, that is how a deadlock looks. A checkpoint looks the same for a moment.
+    Why: With one core spinning or everything asleep, that is how a deadlock looks. A checkpoint looks the same for a
+    moment.
 
     Example: Training stops logging, with the GPU at 0% and one core at 100%.
 
@@ -141,7 +142,7 @@ def gpu_idle(watched: Watched) -> Findings:
         ]
         yield watched.found(
             f"it may be hung: it holds memory on {listing(watched.idle)}, which did no work, while {activity}",
-            advice=f"if its log has stopped too, see where with `py-spy dump -p {pids[0]}` or gdb on {watched.node.name}",
+            advice=f"if its log has stopped too, try `py-spy dump -p {pids[0]}` or gdb on {watched.node.name}",
         )
 
 

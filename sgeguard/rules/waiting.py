@@ -53,7 +53,7 @@ def cause_findings(outcome: Outcome, cluster: Cluster, origins: Origins, lasting
 
 
 def condition_table(outcome: Outcome, cluster: Cluster) -> list[ConditionRow]:
-    """Every host falls out at exactly one row. Conditions that the job did not ask for appear only if they cost hosts."""
+    """Every host falls out at exactly one row. Conditions not asked for appear only if they cost hosts."""
     offers, request = outcome.offers, outcome.request
     left = [host for kind in offers.kinds for host in kind.hosts]
     rows = [ConditionRow("all hosts", len(left))]

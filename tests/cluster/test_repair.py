@@ -12,7 +12,8 @@ CONFIGURATION = "qconf -sc -sq '*' -spl -se gpu1 -se gpu2 | grep -v ^load_values
 def test_apply_mends_the_forum_cluster_and_undo_restores_it(grid):
     sites.forum(grid)
     grid.sh(
-        "qconf -rattr queue complex_values gpu=4,h_rt=9000 all.q@gpu2; qconf -rattr queue pe_list NONE all.q; qconf -dp smp"
+        "qconf -rattr queue complex_values gpu=4,h_rt=9000 all.q@gpu2; qconf -rattr queue pe_list "
+        "NONE all.q; qconf -dp smp"
     )
     before = grid.sh(CONFIGURATION)
     assert grid.guard("fix", "--write", "--cluster", "changes", "--assign-gpus")["exit"] == 0

@@ -48,7 +48,9 @@ def names_and_network():
     overlay("passwd", [f"{user}:*:{uid}:{uid}::{root}/{user}:/bin/sh" for user, uid in USERS.items()], keep=True)
     overlay("group", [f"{user}:x:{uid}:" for user, uid in USERS.items()], keep=True)
     sh("hostname head; mount -t tmpfs none /run; mkdir /run/gridengine; ip link set lo up")
-    sh("ip link add lan type bridge; ip address add 10.90.0.1/24 dev lan; ip link set lan up")
+    # A bridge otherwise takes a new address as ports join, which strands the nodes that have learnt the old one.
+    sh("ip link add lan address 02:00:00:00:00:01 type bridge")
+    sh("ip address add 10.90.0.1/24 dev lan; ip link set lan up")
 
 
 def master():

@@ -70,7 +70,8 @@ def test_one_queue_of_perhaps_many_settles_nothing(cli, tmp_path):
         ("job_number: 3\nowner: a\nscheduling info: job dropped because of user limitations", "busy", "maxujobs"),
         ("job_number: 3\nowner: a\nscheduling info: Job is in hold state", "held", "hold"),
         (
-            "job_number: 3\nowner: a\ncwd: /w\nstdout_path_list: NONE:NONE:q/x\nerror reason 1: error: can't open output file \"/w/",
+            "job_number: 3\nowner: a\ncwd: /w\nstdout_path_list: NONE:NONE:q/x\nerror reason 1: error: "
+            "can't open output file \"/w/",
             "error",
             "/w/q/x",
         ),

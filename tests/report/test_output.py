@@ -88,7 +88,10 @@ _CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 def in_browser(page, width, folder):
     require(None if _CHROMIUM else "the page test needs chromium on the PATH")
     (folder / "page.html").write_text(page + _MEASURE)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     argv = [_CHROMIUM, *flags.split(), *["--no-sandbox"] * (os.geteuid() == 0), f"--user-data-dir={folder}/profile"]
     argv += [f"--window-size={width},900", "--dump-dom", (folder / "page.html").as_uri()]
     dom = subprocess.run(
