@@ -202,7 +202,9 @@ def read_cluster(interest: Interest, timeout: float, borrowed: Sequence[Piece] =
     interest = interest._replace(waiting_of=interest.waiting_of.replace("self", snapshot.user))
     with ThreadPoolExecutor(6) as pool:
         reader = _Reader(pool, timeout)
-        state = reader.later("qstat-xml", "all", "qstat", "-f", "-r", "-ext", "-s", "a", "-explain", "aAcE", *_EVERYONE)
+        # -ext adds each job's project but drops its start time, which -urg brings back.
+        columns = ("-f", "-r", "-ext", "-urg", "-explain", "aAcE")
+        state = reader.later("qstat-xml", "all", "qstat", *columns, "-s", "a", *_EVERYONE)
         configuration = pool.submit(reader.configuration, None if interest.everything else {snapshot.user})
         reservations, version = pool.submit(reader.reservations), pool.submit(reader.version)
         snapshot = snapshot.plus(state.result())

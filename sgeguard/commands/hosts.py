@@ -10,7 +10,7 @@ from sgeguard.commands.options import Options
 from sgeguard.model.errors import GuardError
 from sgeguard.model.names import counted, natural_order, nearest
 from sgeguard.model.node import Gpu, Node
-from sgeguard.model.report import GpuReport, HostReport, Report, by_severity
+from sgeguard.model.report import GpuReport, HostReport, NotChecked, Report, by_severity
 from sgeguard.model.snapshot import Evidence
 from sgeguard.parse.expression import matches
 from sgeguard.rules.holders import jobs_on
@@ -20,9 +20,12 @@ from sgeguard.rules.partial import unseen_parts
 
 def _gpu_report(evidence: Evidence, node: Node, gpu: Gpu) -> GpuReport:
     jobs = jobs_on(evidence.cluster, node, gpu)
-    held = any(process.computes for process in gpu.processes)
-    untied = node.job_groups is None or any(process.pid not in node.processes for process in gpu.processes)
-    state = "faulty" if not gpu.healthy else "free" if not held else "in use" if jobs or untied else "orphan"
+    untied = (
+        node.job_groups is None
+        or not gpu.processes
+        or any(process.pid not in node.processes for process in gpu.processes)
+    )
+    state = "faulty" if not gpu.healthy else "free" if not gpu.in_use else "in use" if jobs or untied else "orphan"
     memory = (gpu.memory_used_mib, gpu.memory_total_mib)
     return GpuReport(
         gpu.index, gpu.uuid, gpu.name, gpu.healthy, state, gpu.utilization, *memory, gpu.temperature, gpu.mig, jobs
@@ -41,7 +44,7 @@ def host_report(evidence: Evidence, name: str) -> HostReport:
     if node.gpus is None or (node.smi_missing and declared):
         return report
     gpus = [_gpu_report(evidence, node, gpu) for gpu in node.gpus]
-    in_use = sum(any(process.computes for process in gpu.processes) for gpu in node.gpus)
+    in_use = sum(gpu.in_use for gpu in node.gpus)
     return report._replace(gpus=gpus, present=len(gpus), healthy=sum(gpu.healthy for gpu in gpus), in_use=in_use)
 
 
@@ -66,7 +69,7 @@ def _summary(reports: Sequence[HostReport]) -> str:
         sum(getattr(report, key) for report in seen) for key in ("present", "healthy", "in_use")
     )
     if not seen:
-        return f"The GPUs of none of {counted(len(reports), 'host')} could be seen."
+        return "No host's GPUs could be seen."
     unseen = f"; those of {counted(len(reports) - len(seen), 'more host')} could not be seen" * (
         len(seen) < len(reports)
     )
@@ -79,6 +82,8 @@ def hosts(patterns: Sequence[str], options: Options) -> Report:
     evidence = probe(evidence, names, options)
     reports = [host_report(evidence, name) for name in names]
     gaps = [*unprobed(evidence, names), *blind_spots(evidence, names)]
+    if any(not piece.text.lstrip().startswith(("<", "=")) for piece in evidence.snapshot.of("nvidia")):
+        gaps.append(NotChecked("faults that this output leaves out", "`nvidia-smi -q -x` shows them all"))
     if "hosts" in evidence.cluster.unseen:
         gaps += [gap for gap in unseen_parts(evidence) if "hosts" in gap.what]
     return Report(

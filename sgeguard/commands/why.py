@@ -121,7 +121,7 @@ def why(targets: Sequence[str], everyone: bool, host: str | None, sample: float,
         for name in names
         if (whole := jobs.get(name.partition(".")[0])) and (job := narrowed(whole, name.partition(".")[2]))
     }
-    survey = everyone or (not targets and len(found) > _MOST_IN_FULL)
+    survey = everyone or (not targets and sum(job.waiting for job in found.values()) > _MOST_IN_FULL)
     where = cluster.find_host(host) or "" if host else ""
     gpu_hosts = [] if survey or where else list(dict.fromkeys(_gpu_hosts(Doctor(site, evidence), list(found.values()))))
     watched = (

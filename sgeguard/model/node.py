@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+_WORKING_PERCENT = 20
+
 
 class GpuProcess(NamedTuple):
     pid: int
@@ -43,6 +45,13 @@ class Gpu:
     def healthy(self) -> bool:
         """Whether a job can be given this card. Heat slows a card, but it still computes correctly."""
         return not (self.lost or self.ecc_errors or self.reset_reasons or self.compute_mode == "Prohibited")
+
+    @property
+    def in_use(self) -> bool:
+        """Output that lists no processes, as a CSV does, still shows work being done."""
+        return (
+            any(p.computes for p in self.processes) if self.processes else (self.utilization or 0) >= _WORKING_PERCENT
+        )
 
     @property
     def label(self) -> str:

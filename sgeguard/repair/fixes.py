@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from sgeguard.model.change import SetAttribute
 from sgeguard.model.cluster import Cluster
 from sgeguard.model.job import Job, Tasks
 from sgeguard.model.names import fold_hosts, listing
@@ -129,7 +130,9 @@ def proven_fixes(
         if not (plan.remedies or first.commands) or not _holds_everywhere(site, plan, job):
             continue
         after = plan.outcome.request
-        options = altered_options(request, after)
+        # A waiting job remembers how its resources were counted until they are requested again.
+        recounted = any(isinstance(change, SetAttribute) and change.kind == "complex" for change in plan.changes)
+        options = altered_options(request._replace(resources=()) if recounted and after.resources else request, after)
         lasting = [*_lasting(request, after, origins, site.cluster.gpu_resource), *filter(None, [first.lasting])]
         fixes.append(
             Fix(

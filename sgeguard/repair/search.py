@@ -97,6 +97,8 @@ def find_plans(scheduler: Scheduler, request: Request, job: Job | None, nodes: M
             seen.add(key)
             after = plan.scheduler.after(remedy.changes)
             step = Plan((*plan.remedies, remedy), _judge(after, asked, job), after)
+            if step.outcome.verdict in enough and after.cluster.classic and step.outcome.miscounting_quota:
+                continue
             if step.outcome.verdict in enough:
                 plans += [step] * (set(refusals(after.cluster, Submission(asked, {}))) <= already_refused)
             elif len(step.remedies) < _MOST_STEPS and _made_progress(plan.outcome, step.outcome):

@@ -152,7 +152,13 @@ def start_failed(failure: Failure) -> Findings:
     Remedy: Mend what the reason names, then `qmod -cj JOB`.
     """
     known = explain_message(failure.reason)
-    message = f"it failed to start. {known.meaning.rstrip('.')}" if known else "it is in error state"
+    message = (
+        f"it failed to start. {known.meaning.rstrip('.')}"
+        if known
+        else "it failed to start"
+        if failure.reason
+        else "the reason was not read"
+    )
     advice = (
         f"mend that, then: qmod -cj {failure.job.id}"
         if failure.reason

@@ -66,7 +66,7 @@ def shared(probed: Probed) -> Findings:
 
     Remedy: `sgeguard fix --cluster DIR --assign-gpus`, or exclusive compute mode for Kaldi.
     """
-    idle = [gpu.label for gpu in probed.gpus if gpu.healthy and not any(p.computes for p in gpu.processes)]
+    idle = [gpu.label for gpu in probed.gpus if gpu.healthy and not gpu.in_use]
     for gpu in probed.gpus:
         jobs = jobs_on(probed.cluster, probed.node, gpu)
         if len(jobs) > 1 and idle and not gpu.mig and probed.only_job in ("", *jobs):

@@ -33,7 +33,7 @@ SECTIONS: dict[str, tuple[Rule[Any], ...]] = {
     "Refused at submission": rejected.RULES,
     "Can never start": (*misfit.RULES, *barred.RULES),
     "Blocked": closed.RULES,
-    "Busy": in_use.RULES,
+    "Busy": (*in_use.RULES, in_use.quota_miscounted),
     "Held": held.RULES,
     "In error": failed.RULES,
     "Running": running.RULES,

@@ -49,7 +49,7 @@ def cause_findings(outcome: Outcome, cluster: Cluster, origins: Origins, lasting
     for cause in () if lasting_only else closures(outcome):
         more = apply_first(closed.RULES, Case(cause, "blocked", outcome.request, cluster, origins))
         findings += more if outcome.blocked else [finding._replace(severity=WARNING) for finding in more]
-    return findings
+    return findings if lasting_only else findings + in_use.quota_miscounted((outcome, cluster))
 
 
 def condition_table(outcome: Outcome, cluster: Cluster) -> list[ConditionRow]:

@@ -91,6 +91,7 @@ def test_a_job_inside_a_reservation(grid):
     second, outside = grid.submit("-ar 1 -l gpu=1,h_rt=600"), grid.submit("-q '*@gpu1' -l gpu=1")
     reports = grid.guard("why", second, outside)["jobs"]
     assert [(job["verdict"], job["blockers"]) for job in reports] == [("busy", [inside]), ("blocked", [])]
+    assert reports[0]["latest_start"]
     grid.sh(f"qdel {inside}")
     assert grid.starts(second)
     assert grid.states()[outside] == "qw"

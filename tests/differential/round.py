@@ -51,9 +51,14 @@ class Round:
 
     def expect(self, what, expected, happened, job):
         self.counts[what] += 1
-        if expected != happened:
-            said = self.log.read_text(errors="replace")[-1500:]
-            self.disagreements.append({"seed": self.seed, "what": what, "expected": expected, **job, "scheduler": said})
+        said = self.log.read_text(errors="replace")
+        warned = "fix" not in job and "quota-miscounted" in _codes(job)
+        if expected is True and happened is False and warned and "exceeds limit" in said:
+            self.counts["kept waiting by the quota fault that sgeguard warned of"] += 1
+        elif expected != happened:
+            self.disagreements.append(
+                {"seed": self.seed, "what": what, "expected": expected, **job, "scheduler": said[-1500:]}
+            )
 
     def starts(self, job, commands="true", user="root"):
         """Submits a copy of the job, runs commands meant for the original, and removes the copy."""

@@ -129,6 +129,18 @@ def test_a_future_reservation_blocks_only_jobs_that_would_run_into_it():
     assert diagnose("-q '*@gpu1' -l gpu=1,h_rt=3600", reservations=ahead).verdict == "runnable"
 
 
+def test_new_jobs_overload_a_queue_before_qstat_shows_it():
+    threshold = queue("g.q", hostlist="gpu1", load_thresholds="np_load_avg=0.3")
+    assert diagnose("-q g.q", ADJUSTING, threshold, jobs=[running(1, "", "all.q@gpu1=2")]).verdict == "runnable"
+    assert diagnose("-q g.q", ADJUSTING, threshold, jobs=[running(1, "", "all.q@gpu1=6")]).verdict == "blocked"
+
+
+def test_the_schedulers_quota_fault_is_foreseen():
+    shared = quota("q", "users {*} to slots=64")
+    assert [finding.code for finding in diagnose("-pe smp 2 -l hostname=gpu2", shared).findings] == ["quota-miscounted"]
+    assert diagnose("-pe smp 2 -q '*@gpu2'", shared).findings == []
+
+
 def test_why_not_on_one_host():
     assert diagnose("-l gpu=2", host("gpu2", "gpu=1"), at="gpu2").summary.endswith(
         "on gpu2: it needs 2 GPUs on one host, and the most any host has is 1."
