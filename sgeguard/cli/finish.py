@@ -69,10 +69,24 @@ def _complain(message: str) -> int:
     return FAILED
 
 
+def _warn_of_unknown(codes: Sequence[str]) -> None:
+    """Not fatal, so that one script can serve releases with different codes."""
+    from sgeguard.model.names import nearest
+    from sgeguard.rules.registry import pages
+
+    known = pages()
+    for code in codes:
+        if code not in known:
+            near = nearest(code, known)
+            _complain(f"--ignore {code} names no finding" + f"; did you mean {near}?" * bool(near))
+
+
 def finish(
     command: Callable[[Options], Report], options: Options, style: str, strict: bool = False, payload: str | None = None
 ) -> NoReturn:
     try:
+        if options.ignore:
+            _warn_of_unknown(options.ignore)
         options = with_settings(options)
         report = without(command(options), options.ignore)
         report = report._replace(summary=report.summary or _tally(report))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sgeguard.model.job import Job
+from sgeguard.model.names import short_host
 from sgeguard.model.report import Finding, SchedulerMessage
 from sgeguard.parse.messages import explain_message
 from sgeguard.scheduler.dispatch import Outcome
@@ -50,9 +51,24 @@ def headline(
 
 
 def scheduler_says(job: Job, outcome: Outcome | None) -> list[SchedulerMessage]:
-    """Its messages about this job; those about the whole cluster only where there are no others."""
+    """Its messages about this job, and those about the queues at fault; the one nearest the cause comes first."""
     said = []
-    for text in job.messages or job.general_messages:
+    shortfalls = [item for cause in (outcome.causes if outcome else ()) for item in cause.shortfalls]
+    at_fault = {f"{item.queue}@{short_host(host)}" for item in shortfalls for host in item.hosts}
+
+    def about_the_cause(text: str) -> bool:
+        known = explain_message(text)
+        queue, _, host = (known.values.get("queue", "") if known else "").partition("@")
+        return f"{queue}@{short_host(host)}" in at_fault
+
+    def remoteness(message: SchedulerMessage) -> int:
+        known = explain_message(message.text)
+        # People come with "only offers 0 slots". That -q leaves other queues out is no news to them.
+        by_topic = {"pe-offers": 0, "queue": 3}.get(known.topic if known else "")
+        return 2 - about_the_cause(message.text) if by_topic is None else by_topic
+
+    general = [text for text in job.general_messages if about_the_cause(text)]
+    for text in [*job.messages, *general] or job.general_messages:
         known = explain_message(text)
         meaning = known.meaning if known else None
         if known and known.topic == "info-off":
@@ -66,5 +82,4 @@ def scheduler_says(job: Job, outcome: Outcome | None) -> list[SchedulerMessage]:
                     "It is about the PE's own slots here." if "pe slots" in kinds else "It is not about slots here."
                 )
         said.append(SchedulerMessage(text, meaning))
-    # "only offers 0 slots" is the line that people come with.
-    return sorted(dict.fromkeys(said), key=lambda message: "only offers" not in message.text)[:20]
+    return sorted(dict.fromkeys(said), key=remoteness)[:20]

@@ -14,9 +14,11 @@ from sgeguard.model.errors import GuardError
 from sgeguard.model.report import Finding, NotChecked, Report
 from sgeguard.parse.queue_conf import QueueConf
 from sgeguard.rules.conf_offline import readable, text_findings, text_gaps
+from sgeguard.rules.conf_rules import qsub_syntax
 from sgeguard.rules.config import own_calls, recipe_findings, site_findings
 from sgeguard.rules.hosts import host_findings, unprobed
 from sgeguard.rules.partial import unseen_parts
+from sgeguard.rules.rejected import bad_option
 from sgeguard.rules.trials import STANDARD_CALLS, Bench
 from sgeguard.rules.unmodelled import submission_gaps
 
@@ -43,7 +45,14 @@ def review(conf: QueueConf, bench: Bench) -> tuple[list[Finding], list[NotChecke
     no_gpus = cluster.gpu_resource not in cluster.complexes and all(
         h in evidence.nodes and evidence.nodes[h].gpus == () for h in hosts
     )
-    findings = text_findings(conf, meant, bench.shell, not no_gpus or not hosts) + site_findings(meant, bench)
+    findings = text_findings(conf, meant, bench.shell, not no_gpus or not hosts)
+    garbled = {finding.line for finding in findings if finding.code == qsub_syntax.code}
+    # Such a line also shifts the words of the lines after it.
+    findings += (
+        finding
+        for finding in site_findings(meant, bench)
+        if not garbled or (finding.line not in garbled and finding.code != bad_option.code)
+    )
     findings += host_findings(evidence, hosts, with_processes=False)
     trials = [bench.attempt(meant, words) for words in STANDARD_CALLS]
     for trial in trials:

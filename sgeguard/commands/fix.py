@@ -83,20 +83,20 @@ def _save(conf: QueueConf, fixed: QueueConf, changed: bool, to: Destination) -> 
 
 
 def _summary(report: Report, path: str, changed: bool, to: Destination) -> str:
-    said = (
-        f"Wrote {', '.join(report.files)}"
-        if report.files
-        else f"Corrected {path}"
-        if changed
-        else f"{path} needs no change"
-    )
+    errors = [finding for finding in report.findings if finding.severity == ERROR]
+    if report.files:
+        said = f"Wrote {', '.join(report.files)}"
+    elif changed:
+        said = f"Nothing was written; --write saves this as {path}"
+    else:
+        said = f"Nothing was changed in {path}" if errors else f"{path} needs no change"
     if report.changes:
         said += (
             f". An admin should read and run {os.path.join(to.cluster or '', 'apply.sh')}, which the config relies on"
         )
-    errors = sum(finding.severity == ERROR for finding in report.findings)
-    rest = "they need a person" if to.cluster else "no edit of the config can mend that; see --cluster DIR"
-    return said + f". {counted(errors, 'error')} left: {rest}" * bool(errors) + "."
+    by_hand = to.cluster or any(finding.code.startswith(("conf-", "bad-")) for finding in errors)
+    rest = "to be mended by hand" if by_hand else "which no edit of the config can mend; see --cluster DIR"
+    return said + f". {counted(len(errors), 'error')} left, {rest}" * bool(errors) + "."
 
 
 def fix(path: str | None, to: Destination, options: Options) -> Report:

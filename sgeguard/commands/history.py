@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sgeguard.commands.answers import headline, subject_of
 from sgeguard.kaldi.experiment import Submitted
-from sgeguard.model.report import NOTE, Finding, JobReport, TaskVerdict, by_severity
+from sgeguard.model.report import ERROR, NOTE, Finding, JobReport, TaskVerdict, by_severity
 from sgeguard.model.snapshot import Evidence
 from sgeguard.model.values import spell_tasks, task_ranges
 from sgeguard.rules import ended, experiment
@@ -48,6 +48,15 @@ def ended_report(evidence: Evidence, name: str) -> JobReport | None:
     )
 
 
+def _with_accounting(from_files: list[Finding], recorded: Sequence[Finding]) -> list[Finding]:
+    """The logs know best why a command failed, and the accounting why a task vanished."""
+    specific = [finding for finding in from_files if finding.code != experiment.vanished.code]
+    if not specific or len(specific) < len(from_files):
+        fatal = any(finding.severity == ERROR for finding in recorded)
+        return [*recorded, *(specific if fatal else from_files)]
+    return [*(finding for finding in recorded if finding.code == ended.killed_at_limit.code), *from_files]
+
+
 def experiment_reports(submissions: Sequence[Submitted], evidence: Evidence, others_listed: bool) -> list[JobReport]:
     """Those with something wrong, newest first. If there are none and no job is listed, the newest."""
     reports = []
@@ -55,12 +64,7 @@ def experiment_reports(submissions: Sequence[Submitted], evidence: Evidence, oth
         findings = apply_all(experiment.RULES, submitted)
         record = ended_report(evidence, submitted.job) if submitted.job else None
         record = record if record and record.name == submitted.name else None
-        explained = (
-            [finding for finding in record.findings if finding.code == "killed-at-limit" or not findings]
-            if record
-            else []
-        )
-        findings = by_severity([*explained, *findings])
+        findings = by_severity(_with_accounting(findings, record.findings if record else ()))
         known = submitted.tasks or record
         verdict = "rejected" if not submitted.job and findings else "finished" if known else "unknown"
         plainly = (

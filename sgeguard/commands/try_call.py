@@ -17,12 +17,12 @@ from sgeguard.kaldi.queuepl import read_call
 from sgeguard.model.errors import GuardError
 from sgeguard.model.job import Job
 from sgeguard.model.names import fold_hosts
-from sgeguard.model.report import ERROR, Finding, JobReport, NotChecked, Report, by_severity
+from sgeguard.model.report import ERROR, NOTE, Finding, JobReport, NotChecked, Report, by_severity
 from sgeguard.model.submission import Option
 from sgeguard.parse.qsub import FOREIGN_OPTIONS, Word, file_options, merge_options, read_options
 from sgeguard.parse.queue_conf import QueueConf
 from sgeguard.repair.fixes import proven_fixes
-from sgeguard.rules import partial
+from sgeguard.rules import partial, unmeant
 from sgeguard.rules.conf_offline import readable, text_findings, text_gaps
 from sgeguard.rules.partial import Hearsay, unseen_parts
 from sgeguard.rules.trials import Bench, Trial
@@ -157,13 +157,12 @@ def try_call(words: Sequence[str], options: Options) -> Report:
             )
     findings = by_severity(
         [
-            f._replace(severity=ERROR) if verdict == "rejected" and outcome and f.severity != "note" else f
+            f._replace(severity=ERROR) if verdict == "rejected" and outcome and f.severity != NOTE else f
             for f in findings
         ]
     )
-    summary = headline(
-        "This job", verdict, [finding for finding in findings if finding.severity != "note"], plainly, hypothetical=True
-    )
+    summary = headline("This job", verdict, [f for f in findings if f.severity != NOTE], plainly, hypothetical=True)
+    findings = by_severity([*findings, *unmeant.memory_without_unit(trial.request)])
     return Report(
         "try",
         summary,

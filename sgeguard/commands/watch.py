@@ -22,7 +22,7 @@ def _watched(evidence: Evidence, job: Job, tasks: Tasks) -> list[Watched]:
 
 def watch(evidence: Evidence, job: Job, tasks: Tasks) -> tuple[list[Finding], list[NotChecked]]:
     label = job.label(tasks)
-    if findings := running.suspended(tasks):
+    if findings := running.suspended((job, tasks)):
         return findings, []
     gaps = unprobed(evidence, dict.fromkeys(place.host for place in tasks.places))
     gaps += [NotChecked(f"how job {label} runs", "the output given does not say where")] * (not tasks.places)
@@ -58,5 +58,7 @@ def watch(evidence: Evidence, job: Job, tasks: Tasks) -> tuple[list[Finding], li
 def describe_running(evidence: Evidence, job: Job, tasks: Tasks) -> str:
     sampled = [watched for watched in _watched(evidence, job, tasks) if len(watched.samples) > 1]
     if sampled:
-        return f"it looked healthy over {sampled[0].seconds:.0f} s on {sampled[0].node.name} ({sampled[0].figures})"
+        first = sampled[0]
+        state = "it looked healthy" if first.held or first.cores >= 0.05 else "it was asleep, with no sign of a fault,"
+        return f"{state} over {first.seconds:.0f} s on {first.node.name} ({first.figures})"
     return f"it is on {fold_hosts(place.host for place in tasks.places)}, and was not watched" * bool(tasks.places)

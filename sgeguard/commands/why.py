@@ -28,6 +28,7 @@ from sgeguard.rules.unmodelled import dispatch_gaps
 _JOB = re.compile(r"[0-9]{1,10}(\.[0-9]{1,10})?")
 _MOST_WATCHED = 64
 _MOST_IN_FULL = 5
+_COUNTED_AS = {"never": "can never start", "busy": "in line", "error": "in error", "unknown": "undecided"}
 
 
 def _quoted_jobs(evidence: Evidence) -> dict[str, Job]:
@@ -98,8 +99,8 @@ def why(targets: Sequence[str], everyone: bool, host: str | None, sample: float,
     names = list(dict.fromkeys(name for target in targets for name in target.split(",") if _JOB.fullmatch(name)))
     folders = [target for target in targets if not all(map(_JOB.fullmatch, target.split(",")))]
     for folder in folders:
-        if not os.path.isdir(folder):
-            raise GuardError(f"{folder} is neither a job id (12, or 12.3 for a task) nor a directory")
+        if not os.path.exists(folder):
+            raise GuardError(f"{folder} is neither a job id (12, or 12.3 for a task) nor a directory or log")
     if everyone and targets:
         raise GuardError("give jobs or --all, not both")
     submissions = [each for folder in folders for each in read_experiment(folder)]
@@ -167,7 +168,5 @@ def _summary(reports: Sequence[JobReport], survey: bool, evidence: Evidence) -> 
         return reports[0].summary
     verdicts = [report.verdict for report in reports]
     counts = sorted(((verdicts.count(verdict), verdict) for verdict in set(verdicts)), reverse=True)
-    return (
-        f"{counted(len(reports), 'waiting job' if survey else 'job')}: "
-        f"{', '.join(f'{count} {verdict}' for count, verdict in counts)}."
-    )
+    told = ", ".join(f"{count} {_COUNTED_AS.get(verdict, verdict)}" for count, verdict in counts)
+    return f"{counted(len(reports), 'waiting job' if survey else 'job')}: {told}."

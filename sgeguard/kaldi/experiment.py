@@ -14,6 +14,8 @@ _RECEIPT = re.compile(r'Your job(?:-array)? (\d+)(?:\.(\S+))? \("(.*)"\)')
 _STATUS = re.compile(r"^# (?:Finished at .* with status (\d{1,3})|Ended \(code (\d{1,3}))", re.M)
 _EDGE_BYTES = 16384
 _MOST_TASKS = 75000
+# queue.pl looks for done files every three seconds, and removes them once all are there.
+_TIDY_SECONDS = 10
 
 
 class TaskLog(NamedTuple):
@@ -22,6 +24,7 @@ class TaskLog(NamedTuple):
     started: bool
     status: int | None
     done_file: bool
+    last_words: str = ""  # of a command that did not succeed
 
 
 class Submitted(NamedTuple):
@@ -33,6 +36,13 @@ class Submitted(NamedTuple):
     tasks: tuple[TaskLog, ...]
     done_file: str
     still_polling: bool  # the queue.pl that submitted it is alive on this host
+    tidied_up: bool  # q/sync changed just after the last task ended, as when queue.pl removes the done files
+
+    @property
+    def complaints(self) -> list[str]:
+        """What qsub and the wrapper script printed, but for the receipt."""
+        lines = (line.strip() for line in self.said.splitlines() if not _RECEIPT.search(line))
+        return list(dict.fromkeys(line[:300] for line in lines if line not in ("", "Exiting.")))
 
 
 def _edges(path: str) -> str:
@@ -56,6 +66,21 @@ def _locate(written: str, queue_folder: str, directory: str) -> str:
     return os.path.join(next((folder for folder in guesses if os.path.isdir(folder)), above), name)
 
 
+def _changed_at(path: str) -> float:
+    return os.path.getmtime(path) if os.path.exists(path) else 0
+
+
+def _task_log(task: str, path: str, done: str, submitted_at: float) -> TaskLog:
+    # A log from before this submission is of an earlier attempt.
+    started = os.path.exists(path) and _changed_at(path) >= submitted_at - 60
+    text = _edges(path) if started else ""
+    status = [None, *(int("".join(groups)) for groups in _STATUS.findall(text))][-1]
+    printed = [line.strip() for line in text.splitlines() if line.strip() and line[0] != "#"] if status != 0 else []
+    # Kaldi follows its ERROR line with a stack trace.
+    telling = [line for line in printed if line.startswith("ERROR")] or printed
+    return TaskLog(task, path, started, status, os.path.exists(done), "".join(telling[-1:])[:300])
+
+
 def _submitted(log: str, script_path: str) -> Submitted:
     script, said = _edges(script_path), _edges(log)
 
@@ -68,20 +93,18 @@ def _submitted(log: str, script_path: str) -> Submitted:
     task_log = task_log and _locate(task_log, folder, found(r"^cd (.*)$"))
     done = done and os.path.join(folder, "sync", done)
     numbers = [str(task) for part in task_ranges(receipt[2] or "") for task in part[:_MOST_TASKS]] if receipt else []
-    submitted_at = os.path.getmtime(script_path) if script else 0
-    tasks = []
-    for task in (numbers or [""]) if receipt and task_log else ():
-        path = task_log.replace("$SGE_TASK_ID", task)
-        # A log from before this submission is of an earlier attempt.
-        started = os.path.exists(path) and os.path.getmtime(path) >= submitted_at - 60
-        status = "".join(_STATUS.findall(_edges(path))[-1:][0]) if started and _STATUS.search(_edges(path)) else ""
-        is_done = os.path.exists(done.replace("$SGE_TASK_ID", task))
-        tasks.append(TaskLog(task, path, started, int(status) if status else None, is_done))
+    submitted_at = _changed_at(script_path)
+    tasks = tuple(
+        _task_log(task, task_log.replace("$SGE_TASK_ID", task), done.replace("$SGE_TASK_ID", task), submitted_at)
+        for task in ((numbers or [""]) if receipt and task_log else ())
+    )
+    ended_at = max((_changed_at(task.path) for task in tasks), default=0)
+    tidied_up = 0 < _changed_at(os.path.dirname(done)) - ended_at < _TIDY_SECONDS
     pid = found(r"^touch .*done\.(\d+)")
     polling = bool(pid) and "queue.pl" in _edges(f"/proc/{pid}/cmdline")
     name = receipt[3] if receipt else os.path.basename(script_path)
     qsub_line = found(r"^## submitted with:\n# (.*)$")
-    return Submitted(log, name, receipt[1] if receipt else None, said, qsub_line, tuple(tasks), done, polling)
+    return Submitted(log, name, receipt[1] if receipt else None, said, qsub_line, tasks, done, polling, tidied_up)
 
 
 def _queue_logs(folder: str) -> Iterator[tuple[str, str]]:
@@ -95,9 +118,19 @@ def _queue_logs(folder: str) -> Iterator[tuple[str, str]]:
                     yield path, os.path.join(parent, script)
 
 
-def read_experiment(folder: str) -> list[Submitted]:
-    """Every submission below the folder, the newest first."""
-    logs = sorted(_queue_logs(folder), key=lambda paths: (-os.path.getmtime(paths[0]), paths))
+def read_experiment(target: str) -> list[Submitted]:
+    """Every submission below a folder, the newest first; or the one that wrote a log file."""
+    folder = target if os.path.isdir(target) else os.path.dirname(target) or "."
+    # queue.pl puts q/ beside a log/ folder, not in it.
+    if os.path.basename(os.path.abspath(folder)) in ("log", "LOG"):
+        folder = os.path.normpath(os.path.join(folder, ".."))
+    logs = sorted(_queue_logs(folder), key=lambda paths: (-_changed_at(paths[0]), paths))
     if not logs:
         raise GuardError(f"no q/*.log below {folder}; name an experiment directory that queue.pl has written to")
-    return [_submitted(*paths) for paths in logs]
+    submissions = [_submitted(*paths) for paths in logs]
+    if os.path.isdir(target):
+        return submissions
+    for submitted, own in zip(submissions, logs):
+        if os.path.realpath(target) in map(os.path.realpath, (*own, *(task.path for task in submitted.tasks))):
+            return [submitted]
+    raise GuardError(f"no submission below {folder} wrote {target}; for saved output, use --from {target}")

@@ -38,6 +38,7 @@ class RecipeCall(NamedTuple):
     words: tuple[str, ...]
     at: Origin
     through: tuple[Origin, ...]  # where its values were set
+    cpu_only: bool = False  # its program cannot use a GPU, whichever branches are taken
 
 
 class Death(NamedTuple):

@@ -99,7 +99,9 @@ class _Scanner:
                     return
             else:
                 break
-        self.calls.setdefault((at, tuple(kept)), RecipeCall(read_call(kept), tuple(kept), at, origins))
+        key = (at, tuple(kept))
+        call = self.calls.get(key) or RecipeCall(read_call(kept), tuple(kept), at, origins, cpu_only=True)
+        self.calls[key] = call._replace(cpu_only=call.cpu_only and "nnet-train-parallel" in rest)
 
     def source(self, walk: Walk, written: str) -> None:
         if written.endswith("parse_options.sh"):

@@ -21,7 +21,7 @@ _IN_DOUBLE = re.compile(
 
 
 class Surprise(NamedTuple):
-    """`kind` is operator, quote, substitution, variable, shell name, glob or glob match."""
+    """`kind` is operator, quote, substitution, variable, shell argument, glob or glob match."""
 
     kind: str
     text: str
@@ -82,7 +82,7 @@ class _Splitter:
 
     def variable(self, written: str, column: int, quoted: bool) -> None:
         name, _, default = written.strip("{}").partition(":-")
-        self.surprises.append(Surprise("shell name" if name == "0" else "variable", f"${written}", column))
+        self.surprises.append(Surprise("shell argument" if name.isdigit() else "variable", f"${written}", column))
         value = "sh" if name == "0" else self.shell.environment.get(name) or default
         for index, field in enumerate([value] if quoted else value.split()):
             if index:

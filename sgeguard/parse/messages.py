@@ -1,4 +1,4 @@
-"""Recognises the sentences of the scheduler, qsub and the execution daemon. See grammars/messages.tsv."""
+"""Recognises the sentences of the scheduler, qsub, execd and queue.pl. See grammars/messages.tsv."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from sgeguard import assets
 
-# Grid Engine cuts a message at 255 characters; a longer line is none, and would only slow the patterns.
-_LONGEST = 600
-_WRAPPER = re.compile(r"(?:Unable to run job: |Job \d+ |Your job (?!\d)|error reason\s+\d+:\s*|qsub: )")
+# Grid Engine cuts a message at 255 characters, and queue.pl's hold a few paths. A longer line is none.
+_LONGEST = 1200
+_WRAPPER = re.compile(
+    r"Output of qsub was: |Unable to run job: |Job \d+ |Your job (?!\d)|error reason\s+\d+:\s*|qsub: "
+)
+_MOST_WRAPPERS = 4
 _HOLE = re.compile(r"\{(\w+)\}")
 
 
@@ -44,7 +47,7 @@ def _fit(pattern: str, text: str) -> dict[str, str] | None:
 
 
 @lru_cache(maxsize=4096)
-def recognise(text: str, nested: bool = False) -> Message | None:
+def recognise(text: str, nested: bool = False, depth: int = 0) -> Message | None:
     if len(text) > _LONGEST:
         return None
     text = " ".join(text.split()).removesuffix(" Exiting.")
@@ -54,9 +57,9 @@ def recognise(text: str, nested: bool = False) -> Message | None:
         inner = recognise(values["reason"], nested=True) if "reason" in values else None
         said = meaning.format_map(values) + (f" {inner.meaning}" if inner else "")
         return Message(implies, topic, said, {**values, **inner.values} if inner else values)
-    if not nested and (wrapper := _WRAPPER.match(text)):
-        inside = recognise(text[wrapper.end() :])
-        if inside is None and text.startswith("Unable to run job"):
+    if not nested and depth < _MOST_WRAPPERS and (wrapper := _WRAPPER.match(text)):
+        inside = recognise(text[wrapper.end() :], depth=depth + 1)
+        if inside is None and text.startswith(("Unable to run job", "Output of qsub")):
             return Message("rejected", "other", "qsub refused the job.", {})
         return inside
     return None

@@ -48,7 +48,9 @@ _NVIDIA = re.compile(
 _LIKE_A_MESSAGE = re.compile(
     r"\s*(?:Job \d+ )?(?:cannot run|\(-l |queue instance \"|verification:|job rejected|denied:)"
 )
-_MESSAGE_WORDS = re.compile(r"[\"(:]|[Jj]ob|queue|PE|pe |time|reservation|messages|exit_status|dummy|Queue")
+_MESSAGE_WORDS = re.compile(
+    r"[\"(:]|[Jj]ob|queue|PE|pe |time|reservation|messages|exit_status|dummy|Queue|config|qmaster|gdi"
+)
 _STARTS = (
     ("job-text", re.compile(r"\s*job_number:")),
     ("qstat-text", re.compile(r"\s*(?:job-ID\s+prior|queuename\s+qtype|CLUSTER QUEUE\s)")),

@@ -17,7 +17,11 @@ from sgeguard.rules.declared import MEMORY_RESOURCES
 from sgeguard.scheduler.limits import GATE
 
 _COST = 2.5
-_CLEARABLE = {"disabled": ("d", "enable"), "error": ("E", "clear the error of"), "suspended": ("s", "resume")}
+_CLEARABLE = {
+    "disabled": ("d", "enable"),
+    "error": ("E", "once what failed on the node is mended, clear the error of"),
+    "suspended": ("s", "resume"),
+}
 
 
 def _admin(summary: str, changes: list[Change], policy: bool = False) -> Iterator[Remedy]:

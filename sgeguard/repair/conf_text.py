@@ -46,6 +46,9 @@ def _quoted(word: str, shell: Shell) -> str:
 
 def _with_placeholder(line: Line, stock: QueueConf, for_grid_engine: bool) -> str:
     text = line.text.replace("${0}", "$0")
+    # In a command that the line runs, $1 may be awk's.
+    if line.is_rule and not re.search(r"\$\(|`", text):
+        text = re.sub(r"\$(1|\{1\}|O\b)", "$0", text)
     if line.kind == "exact" and line.value != "*":
         return text.replace("$0", line.value)
     if "$0" in text or not line.is_rule or not for_grid_engine:
@@ -58,12 +61,26 @@ def _with_placeholder(line: Line, stock: QueueConf, for_grid_engine: bool) -> st
     return text if "$0" in text else f"{usual.partition(' -q ')[0]} {text}".strip()
 
 
+def _joined_lists(words: list[str]) -> list[str]:
+    """Closes the gaps in `-l a=1, b=2`, `-l a=1 b=2` and `-l a = 1`."""
+    joined: list[str] = []
+    for word in words:
+        in_list = joined[-2:-1] in (["-l"], ["-q"]) and not word.startswith("-")
+        if in_list and (joined[-1][-1] in ",=" or word[0] in ",="):
+            joined[-1] += word
+        elif in_list and joined[-2] == "-l" and re.match(r"\w+=", bare(word)):
+            joined[-1] += f",{word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def _mended_text(line: Line, stock: QueueConf, shell: Shell, for_grid_engine: bool) -> str:
     if line.kind not in ("command", "wildcard", "exact"):
         return line.raw
     text = _with_placeholder(line, stock, for_grid_engine)
     words = words_of(line._replace(text=text))
-    quoted = [_quoted(word, shell) for word in words]
+    quoted = [_quoted(word, shell) for word in (_joined_lists(words) if for_grid_engine else words)]
     if text == line.text and quoted == words:
         return line.raw
     return " ".join((line.code[: len(line.code) - len(line.text)].rstrip(), *quoted)) + line.comment

@@ -14,6 +14,7 @@ from sgeguard.model.names import fold_hosts, listing
 from sgeguard.model.node import Node
 from sgeguard.model.report import Fix
 from sgeguard.model.request import Origins, Request
+from sgeguard.model.values import number
 from sgeguard.repair.search import Plan, find_plans
 from sgeguard.rules.failed import Failure
 from sgeguard.rules.held import HOLD_NAMES, explicit_holds, not_before
@@ -69,18 +70,19 @@ def altered_options(before: Request, after: Request) -> list[str]:
 
 def _lasting(before: Request, after: Request, origins: Origins, gpu: str) -> Iterator[str]:
     old, new = before.options(), after.options()
+    by_option: dict[str, dict[str, str]] = {}
     for name in dict(before.resources + after.resources):
         value, origin = after.value(name), origins.get(f"-l {name}")
         if value != before.value(name):
             option = _QUEUE_PL_OPTIONS.get("gpu" if name == gpu else name)
             what = f"drop {name}" if value is None else f"ask for {name}={value}"
-            from_defaults = origin and origin.file.endswith("sge_request")
-            by_option = value and option and not from_defaults
-            yield (
-                f"{what} (queue.pl {option} {value})"
-                if by_option
-                else f"{what} in {origin or 'queue.conf or the qsub call'}"
-            )
+            if value and option and not (origin and origin.file.endswith("sge_request")):
+                by_option.setdefault(option, {})[what] = value
+            else:
+                yield f"{what} in {origin or 'queue.conf or the qsub call'}"
+    # One option of queue.pl can set several resources, and must then suit the tightest.
+    for option, values in by_option.items():
+        yield f"{' and '.join(values)} (queue.pl {option} {min(values.values(), key=number)})"
     if after.slots != before.slots:
         yield f"ask for -pe {after.pe} {after.slots} (queue.pl --num-threads {after.slots}), and run that many threads"
     for flag in ("-pe", "-q", "-masterq", "-P"):

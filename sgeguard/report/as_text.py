@@ -85,7 +85,7 @@ def _fixes(screen: Screen, fixes: Sequence[Fix]) -> None:
             screen.verbatim(command, 9, "bold")
         _capped(screen, len(fix.commands), 6, "commands")
         if not fix.lasting.startswith("nothing more"):
-            screen.say(f"for later jobs: {fix.lasting}", 9, "dim")
+            screen.say(f"for later jobs: {fix.lasting}" if fix.commands else fix.lasting, 9, "dim")
 
 
 def _job(screen: Screen, job: JobReport) -> None:

@@ -66,6 +66,7 @@ def condition_label(cluster: Cluster, request: Request, condition: Condition, si
         "pe slots": f"slots of PE {request.pe}",
         "state": {"load cap": "load allows it", "error": "not in error"}.get(name, f"not {name}"),
         "tasks": f"below {name}",
+        "exclusive": f"no clash over {name}",
         "reserved": f"beside reservation {name}",
     }
     return named.get(kind) or _LABELS.get(kind) or f"{kind} {name}".strip()

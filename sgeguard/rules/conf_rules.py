@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sgeguard.kaldi.shell import Shell, Surprise, split_words
 from sgeguard.model.report import ERROR, NOTE, WARNING
 from sgeguard.model.request import Origin
+from sgeguard.parse.qsub import Word, read_options
 from sgeguard.parse.queue_conf import Line, QueueConf
 from sgeguard.rules.conf_text import at_line
 from sgeguard.rules.rule import Findings, found, rule
@@ -70,7 +71,7 @@ def placeholder(reading: Reading) -> Findings:
     """A rule lacks its `$0`, or uses one where it does not mean the option's value.
 
     Why: A `=*` rule without `$0` kills every job, even those that do not use it. In any other line, and as `${0}`,
-    the shell puts in its own name. `$01` is the value with a 1 appended.
+    the shell puts in its own name, and for `$1` nothing. `$01` is the value with a 1 appended.
 
     Example: `option gpu=* -q g.q`, or `option gpu=1 -l gpu=$0`.
 
@@ -92,9 +93,10 @@ def placeholder(reading: Reading) -> Findings:
             message = f"{glued[0]} turns {flag(line.name)} {value} into {glued[0].replace('$0', value)}"
             yield at_line(conf, line, WARNING, message, "write $0 alone, unless that is meant", glued.start())
     for line, surprise in surprises(reading):
-        if surprise.kind == "shell name" and (line.kind != "wildcard" or "$0" in line.text):
+        if surprise.kind == "shell argument" and (line.kind != "wildcard" or "$0" in line.text):
             advice = "write $0" if line.kind == "wildcard" else "write the value itself"
-            message = f"queue.pl does not fill in {surprise.text} here, so the shell makes it `sh`"
+            result = "`sh`" if "0" in surprise.text else "empty"
+            message = f"queue.pl does not fill in {surprise.text} here, so the shell makes it {result}"
             yield at_line(conf, line, ERROR, message, advice, surprise.column)
 
 
@@ -205,6 +207,38 @@ def shell_syntax(reading: Reading) -> Findings:
             yield at_line(reading.conf, line, ERROR, message, "put the whole word in single quotes", surprise.column)
 
 
+@rule("conf-qsub-syntax")
+def qsub_syntax(reading: Reading) -> Findings:
+    """A line holds a word that belongs to no qsub option, or an option without its argument.
+
+    Why: qsub takes a stray word for the script, and refuses the job.
+
+    Example: `-l mem_free=$0, ram_free=$0`, with a space after the comma; or `-pe $0`, without the PE's name.
+
+    Remedy: Join a list with commas alone, which `sgeguard fix` does, and give each option its arguments.
+    """
+    conf = reading.conf
+    # Another command may be a wrapper with options of its own.
+    if not conf.command or not re.match(r"\s*(\S*/)?qsub\b", conf.command.text) or conf.scheduler != "Grid Engine":
+        return
+    for line in conf.lines:
+        words, unforeseen = split_words(line.text.replace("$0", "\0"), Shell())
+        if not (line.is_rule or line is conf.command) or any(item.kind != "glob" for item in unforeseen):
+            continue
+        options, stray = read_options([Word(word) for word in words[line is conf.command :]])
+        if options and options[-1].problem == "incomplete":
+            name = options[-1].flag
+            advice = "write -pe NAME COUNT" if name == "-pe" else f"give {name} a value, or remove it"
+            yield at_line(conf, line, ERROR, f"{name} lacks an argument", advice, line.code.rfind(name))
+        # An unknown option may take the word, and a $0 by itself may stand for whole options.
+        elif stray and not any(option.problem for option in options) and not stray[0].text.startswith("\0"):
+            before = " ".join(words[: -len(stray)])
+            written = list(re.finditer(r"\S+", line.text))[min(len(before.split()), len(line.text.split()) - 1)]
+            message = f"qsub would take the stray word {written[0]} for the script"
+            advice = "join a list with commas and no spaces, and put its option in front"
+            yield at_line(conf, line, ERROR, message, advice, len(line.code) - len(line.text) + written.start())
+
+
 @rule("conf-unquoted-pattern")
 def unquoted_pattern(reading: Reading) -> Findings:
     """A pattern meant for qsub is open to the shell's file matching.
@@ -258,5 +292,5 @@ def other_scheduler(reading: Reading) -> Findings:
 
 RULES = (
     *(built_in, other_scheduler, no_command, placeholder, default_too_late, rule_missing, default_missing),
-    *(duplicate, shell_syntax, unquoted_pattern),
+    *(duplicate, shell_syntax, qsub_syntax, unquoted_pattern),
 )

@@ -122,7 +122,7 @@ def odd_character(conf: QueueConf) -> Findings:
                 conf,
                 line,
                 ERROR,
-                f"this line holds a {label}, and queue.pl {effect}",
+                f"this line holds {'an' if label[0] in 'aeiou' else 'a'} {label}, and queue.pl {effect}",
                 f"write: {tidy_code(line)}",
                 column,
             )

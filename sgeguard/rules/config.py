@@ -8,7 +8,7 @@ from sgeguard.kaldi.queuepl import RecipeCall
 from sgeguard.model.names import listing
 from sgeguard.model.report import WARNING, Finding
 from sgeguard.parse.queue_conf import QueueConf
-from sgeguard.rules import fit
+from sgeguard.rules import fit, unmeant
 from sgeguard.rules.conf_rules import KINDS, flag
 from sgeguard.rules.rule import apply_all
 from sgeguard.rules.trials import GPU, STANDARD_CALLS, THREADS, Bench, Trial
@@ -69,10 +69,13 @@ def recipe_findings(calls: Iterable[tuple[RecipeCall, QueueConf]], bench: Bench)
         if not (trial.expansion.death and trial.expansion.death.kind in ("syntax", "no command")):
             for finding in bench.findings(trial, conf, lasting_only=True):
                 groups.setdefault((finding.code, finding.message), []).append((call, _about(trial, finding, conf)))
+        for finding in (*unmeant.memory_without_unit(trial.request), *unmeant.gpu_for_cpu_trainer(call)):
+            groups.setdefault((finding.code, finding.message), []).append((call, finding))
     for (call, finding), *others in groups.values():
         elsewhere: Sequence[str] = [str(other.at) for other, _ in others if other.at != call.at]
+        through = [str(origin) for origin in call.through if origin != call.at]
         trail = (
-            f"called at {call.at}" + f", with values from {listing(map(str, call.through))}" * bool(call.through),
+            f"called at {call.at}" + f", with values from {listing(through)}" * bool(through),
             f"also at {listing(elsewhere, 3)}" * bool(elsewhere),
             f"through the rule at {finding.file}:{finding.line}" * (finding.file not in (None, call.at.file)),
         )

@@ -18,6 +18,18 @@ def _which(tasks: Sequence[TaskLog]) -> str:
     return f"task{'s' * (len(numbers) > 1)} {listing(numbers)}" if numbers else "it"
 
 
+def _ending(task: TaskLog) -> str:
+    return f"{task.path} says: {task.last_words}" if task.last_words else ""
+
+
+def _unfinished(submitted: Submitted) -> list[TaskLog]:
+    return [task for task in submitted.tasks if task.status is None and not task.done_file]
+
+
+def _shell_errors(submitted: Submitted) -> list[str]:
+    return [line for line in submitted.complaints if re.search(r"line \d+: (syntax error|unexpected EOF)", line)]
+
+
 @rule("rejected-by-qsub")
 def rejected(submitted: Submitted) -> Findings:
     """qsub refused the job, and queue.pl left its answer in `q/NAME.log`.
@@ -28,7 +40,7 @@ def rejected(submitted: Submitted) -> Findings:
 
     Remedy: `sgeguard check` finds the line of queue.conf, and `sgeguard fix` mends it.
     """
-    lines = [line.strip() for line in submitted.said.splitlines() if line.strip() not in ("", "Exiting.")]
+    lines = submitted.complaints
     if submitted.job is None and lines:
         known = next(filter(None, map(explain_message, lines)), None)
         message = f"qsub refused it. {known.meaning.rstrip('.')}" if known else f"qsub gave no job id: {lines[0][:200]}"
@@ -74,7 +86,23 @@ def failed(submitted: Submitted) -> Findings:
     Remedy: Read that log.
     """
     if tasks := [task for task in submitted.tasks if task.status not in (None, 0, 137)]:
-        yield found(ERROR, f"{_which(tasks)} failed with status {tasks[0].status}", advice=f"read {tasks[0].path}")
+        message = f"{_which(tasks)} failed with status {tasks[0].status}"
+        yield found(ERROR, message, _ending(tasks[0]), advice=f"read {tasks[0].path}")
+
+
+@rule("task-shell-syntax")
+def shell_syntax(submitted: Submitted) -> Findings:
+    """The command that queue.pl wrote into its job script is not valid shell.
+
+    Why: The script stops before it writes a status or a done file, and queue.pl later reports a vanished job.
+
+    Example: An unbalanced quote or parenthesis in the command, as in `queue.pl x.log echo 'a(b'`.
+
+    Remedy: Correct the quoting in the recipe. `q/NAME.sh` shows the command as the shell got it.
+    """
+    if (tasks := _unfinished(submitted)) and (errors := _shell_errors(submitted)):
+        message = f"{_which(tasks)} never ran its command, which has a shell syntax error"
+        yield found(ERROR, message, f"{submitted.log} says: {errors[0]}", advice="correct the command's quoting")
 
 
 @rule("task-vanished")
@@ -85,16 +113,22 @@ def vanished(submitted: Submitted) -> Findings:
 
     Example: `qdel` of a waiting job, which leaves neither log nor accounting record.
 
-    Remedy: `sgeguard why JOB` reads the accounting record, if there is one. Then run the stage again.
+    Remedy: Ask again in a minute, when the accounting record may be there. Then run the stage again.
     """
-    if tasks := [task for task in submitted.tasks if task.status is None and not task.done_file]:
-        began = [task.path for task in tasks if task.started]
+    if (tasks := _unfinished(submitted)) and not _shell_errors(submitted):
+        began = [task for task in tasks if task.started]
         how = (
             "while it ran: it was deleted, hit a limit or lost its node"
             if began
             else "before it started, so it was deleted"
         )
-        yield found(ERROR, f"{_which(tasks)} vanished {how}", *(f"{path} has no final status" for path in began[:1]))
+        yield found(
+            ERROR,
+            f"{_which(tasks)} vanished {how}",
+            *(line for task in began[:1] for line in (f"{task.path} has no final status", _ending(task))),
+            *(f"{submitted.log} says: {line}" for line in submitted.complaints[-1:]),
+            advice="if it has only just ended, ask again in a minute, when qacct knows why" if began else None,
+        )
 
 
 @rule("done-file-missing")
@@ -102,7 +136,7 @@ def done_file_missing(submitted: Submitted) -> Findings:
     """A task finished, but its done file is not in `q/sync`.
 
     Why: queue.pl polls for that file, so it hangs until it notices that the job is gone. It also removes the files
-    itself when all is well, so their absence alone is only a note.
+    itself when all is well, so their absence is at most a note without other signs.
 
     Example: NFS attribute caching, a full disk, or a `q/sync` that the node cannot write.
 
@@ -122,10 +156,10 @@ def done_file_missing(submitted: Submitted) -> Findings:
             yield found(
                 WARNING, message, *signs, advice="check that the nodes can write there, and NFS's attribute caching"
             )
-        else:
+        elif not submitted.tidied_up:
             yield found(
                 NOTE, message, "queue.pl removes it on success, so this matters only if queue.pl is still waiting (NFS)"
             )
 
 
-RULES = (rejected, killed, failed, vanished, done_file_missing)
+RULES = (rejected, killed, failed, shell_syntax, vanished, done_file_missing)

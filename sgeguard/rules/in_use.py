@@ -63,9 +63,9 @@ def exclusive(case: Case) -> Findings:
     if case.about("exclusive"):
         wants = any(item.limit.counter and item.limit.counter[2] == "slots" for item in case.cause.shortfalls)
         message = (
-            f"it wants {case.name} use, and jobs run on {case.hosts}"
+            f"it wants a host to itself (-l {case.name}), and jobs run on {case.hosts}"
             if wants
-            else f"jobs have {case.name} use of {case.hosts}"
+            else f"other jobs have {case.hosts} to themselves (-l {case.name})"
         )
         yield case.found(message, case.holders())
 

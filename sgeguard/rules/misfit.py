@@ -16,6 +16,14 @@ def _where(case: Case) -> str:
     return "on one host" if case.cause.offers.one_host or case.best.limit.counting != PER_SLOT else "across hosts"
 
 
+def _supply(case: Case) -> str:
+    limit, has = case.best.limit, case.amount(case.best.free)
+    if _where(case) == "across hosts":
+        return f"the hosts have enough for {case.cause.most_slots} of its {case.size} slots"
+    holders = {"host": "the most any host has is", "queue": f"queue {case.best.queue} allows"}
+    return f"{holders.get(limit.layer, 'the cluster has')} {has}"
+
+
 @rule("no-queues")
 def no_queues(case: Case) -> Findings:
     """No queue has enough hosts for the job, or there is no queue at all.
@@ -55,7 +63,9 @@ def too_many_slots(case: Case) -> Findings:
         )
         layers = {item.limit.layer for item in case.cause.shortfalls}
         settings = (
-            f"{item.queue if item.limit.layer == 'queue' else item.limit.layer} has slots {item.free:g}"
+            f"{item.queue} has slots {item.free:g}"
+            if item.limit.layer == "queue"
+            else f"the {item.limit.layer}'s complex_values has slots={item.free:g}"
             for item in case.cause.shortfalls
         )
         yield case.found(
@@ -78,7 +88,7 @@ def pe_too_few_slots(case: Case) -> Findings:
     """
     if case.about("pe slots") and case.tier == "never":
         yield case.found(
-            f"it needs {counted(case.size, 'slot')}, and PE {case.cause.offers.pe} has {case.best.free:g} slots in all"
+            f"it needs {counted(case.size, 'slot')}, and PE {case.cause.offers.pe} has {case.best.free:g} in all"
         )
 
 
@@ -95,8 +105,8 @@ def allocation_rule(case: Case) -> Findings:
     if case.about("allocation_rule"):
         step = case.offered[0]
         yield case.found(
-            f"it asks for {case.request.slots} slots, and the allocation_rule of PE {case.cause.offers.pe} "
-            f"takes only multiples of {step}"
+            f"it asks for -pe {case.request.pe} {case.request.slots}, and the allocation_rule of "
+            f"{case.cause.offers.pe} takes only multiples of {step}"
         )
 
 
@@ -113,7 +123,8 @@ def load_cap(case: Case) -> Findings:
     if case.about("load cap") or (case.about("state") and case.name == "load cap"):
         when = "even when idle" if case.about("load cap") else "at their present load"
         yield case.found(
-            f"it needs {case.size} slots, and load_thresholds let {case.hosts} give {case.cause.most_slots} {when}"
+            f"it needs {counted(case.size, 'slot')}, and load_thresholds let {case.hosts} give "
+            f"{case.cause.most_slots} {when}"
         )
 
 
@@ -160,7 +171,7 @@ def gpu_per_slot(case: Case) -> Findings:
         each = case.best.limit.need
         yield case.found(
             f"it needs {counted(case.need, 'GPU')} {_where(case)}, since {case.name} is counted per slot, "
-            f"and the most any host has is {case.best.free:g}",
+            f"and {f'the most any host has is {case.best.free:g}' if case.cause.offers.one_host else _supply(case)}",
             f"-l {case.name}={each:g} with -pe {case.request.pe} {case.size} asks for {each * case.size:g}",
         )
 
@@ -178,11 +189,8 @@ def too_large(case: Case) -> Findings:
     if _is_counted(case):
         limit, need, has = case.best.limit, case.amount(case.need), case.amount(case.best.free)
         what = counted(case.need, "GPU") if case.cluster.counts_gpus(case.name) else f"{case.name}={need}"
-        holder = {"host": "the most any host has is", "queue": f"queue {case.best.queue} allows"}.get(
-            limit.layer, "the cluster has"
-        )
         yield case.found(
-            f"it needs {what} {_where(case)}, and {holder} {has}",
+            f"it needs {what} {_where(case)}, and {_supply(case)}",
             f"{case.name} is counted per slot: {case.amount(limit.need)} x {case.size} slots" * case.multiplied,
             f"the {limit.layer}'s complex_values has {case.name}={has}",
         )
@@ -200,7 +208,9 @@ def over_queue_limit(case: Case) -> Findings:
     """
     if case.about("resource") and case.name in QUEUE_LIMITS and case.best.limit.layer == "queue":
         asked = case.request.value(case.name)
-        yield case.found(f"it asks for {case.name}={asked}, and {case.queues} allow only {listing(case.offered, 3)}")
+        yield case.found(
+            f"it asks for {case.name}={asked}, and the limit in {case.queues} is {listing(case.offered, 3)}"
+        )
 
 
 @rule("resource-mismatch")
@@ -215,12 +225,17 @@ def mismatch(case: Case) -> Findings:
     """
     if case.about("resource"):
         asked = case.request.value(case.name) or (case.entry.default if case.entry else "")
-        has = case.hosts if case.name == "hostname" else listing(case.offered, 4)
+        has = listing(case.offered, 4)
         if case.entry and case.entry.type == "MEMORY":
             has = "at most " + case.amount(max(map(number, case.offered), default=0))
         exact = case.entry and case.entry.numeric and case.entry.relop == "=="
         yield case.found(
-            f"it asks for {case.name}={asked}, and the hosts {'are' if case.name == 'hostname' else 'have'} {has}",
+            f"it asks for {case.name}={asked}, "
+            + (
+                f"but could otherwise run only on {case.hosts}"
+                if case.name == "hostname"
+                else f"and the hosts have {has}"
+            ),
             f"{case.name} must match exactly (relop ==); it is not an amount that jobs share" * bool(exact),
         )
 

@@ -24,6 +24,11 @@ _PARTS = {
     "scheduler": ("maxujobs and load adjustments", "qconf -ssconf"),
     "state": ("queue states and running jobs", "qstat -f -r -u '*' -xml"),
 }
+_SEVERITIES = {
+    **dict.fromkeys(("rejected", "error", "never", "blocked", "finished"), ERROR),
+    "info": NOTE,
+    "fits": NOTE,
+}
 
 
 class Hearsay(NamedTuple):
@@ -41,7 +46,7 @@ class Hearsay(NamedTuple):
 def implied_verdict(job: Job) -> str | None:
     """The verdict that the scheduler's or qsub's own words settle, if they do."""
     own = [message for text in job.messages if (message := explain_message(text))]
-    for verdict in ("rejected", "error", "held", "never", "blocked", "busy"):
+    for verdict in ("rejected", "error", "held", "never", "blocked", "busy", "finished"):
         if any(message.implies == verdict for message in own):
             return verdict
     return None
@@ -144,7 +149,7 @@ def undecided(hearsay: Hearsay) -> Findings:
 
 @rule("scheduler-message")
 def scheduler_message(hearsay: Hearsay) -> Findings:
-    """What a message of the scheduler or of qsub means, where that is all the evidence.
+    """What a message of the scheduler, qsub or queue.pl means, where that is all the evidence.
 
     Why: The messages name the first obstacle in each place, and do not tell "too small" from "busy".
 
@@ -159,18 +164,14 @@ def scheduler_message(hearsay: Hearsay) -> Findings:
         groups.setdefault((known.implies, known.topic, known.values.get("name", "")) if known else (text,), []).append(
             text
         )
+    if sum(key[0] == "rejected" for key in groups) > 1:
+        groups.pop(("rejected", "see-answer", ""), None)
     for texts in groups.values():
         known = explain_message(texts[0])
         if known is None:
             yield found(NOTE, f"a message that sgeguard does not know: {texts[0]}")
         elif known.topic != "pe-offers" and not (known.topic == "in-error" and hearsay.job.errors):
-            severity = (
-                ERROR
-                if known.implies in ("rejected", "error", "never", "blocked")
-                else NOTE
-                if known.implies in ("info", "fits")
-                else WARNING
-            )
+            severity = WARNING if known.topic == "done-file" else _SEVERITIES.get(known.implies, WARNING)
             yield found(
                 severity, known.meaning.rstrip("."), *texts[:2], f"and {len(texts) - 2} more like it" * (len(texts) > 2)
             )

@@ -24,12 +24,14 @@ from sgeguard.rules import (
     partial,
     rejected,
     running,
+    unmeant,
 )
 from sgeguard.rules.rule import Rule
 
 SECTIONS: dict[str, tuple[Rule[Any], ...]] = {
     "queue.conf": (*conf_text.RULES, *conf_rules.RULES),
     "Config against cluster": (*fit.RULES, *assignment.RULES),
+    "Not as meant": unmeant.RULES,
     "Refused at submission": rejected.RULES,
     "Can never start": (*misfit.RULES, *barred.RULES),
     "Blocked": closed.RULES,

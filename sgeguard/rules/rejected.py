@@ -35,8 +35,10 @@ class Refused(NamedTuple):
 
     def found(self, message: str, kinds: str = "") -> Finding:
         key, value, known = self.refusal.key, self.refusal.value, self.refusal.known
-        flagged = (option.origin for option in self.submission.options[::-1] if option.flag == key)
-        origin = self.submission.origins.get(key) or next(flagged, None)
+        flagged = [option for option in self.submission.options[::-1] if option.flag == key]
+        # Several -q add up, so the last need not be the one at fault.
+        naming = [option for option in flagged if value in ",".join(option.values).split(",")]
+        origin = next((option.origin for option in naming or flagged), self.submission.origins.get(key))
         near = nearest(value, known)
         others = f"the {kinds} here are {listing(known)}" if known and len(known) < 30 else ""
         hint = f"; the nearest is {near}" if near else f"; {others}" if others else ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -258,7 +259,7 @@ def swapping(watched: Watched) -> Findings:
 
 
 @rule("job-suspended")
-def suspended(tasks: Tasks) -> Findings:
+def suspended(running: tuple[Job, Tasks]) -> Findings:
     """The job is suspended (states `s`, `S` and `T`).
 
     Why: It makes no progress, but keeps its slots, its GPUs and their memory.
@@ -267,9 +268,12 @@ def suspended(tasks: Tasks) -> Findings:
 
     Remedy: `qmod -usj JOB` resumes one that was suspended by hand. Otherwise wait for its queue.
     """
+    job, tasks = running
     reasons = {"s": "by hand (qmod -sj)", "S": "along with its queue", "T": "by a suspend threshold"}
     for letter in [letter for letter in reasons if letter in tasks.state][:1]:
-        yield found(WARNING, f"it is suspended {reasons[letter]}")
+        resume = [shlex.join(["qmod", "-usj", job.label(tasks)])] * (letter == "s")
+        advice = "once the reason is gone, resume it" if resume else None
+        yield found(WARNING, f"it is suspended {reasons[letter]}", advice=advice, commands=resume)
 
 
 SAMPLED_RULES = (gpu_idle, gpus_unused, waits_for_io, threads_exceed_slots, near_memory_limit, swapping)

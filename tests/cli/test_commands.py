@@ -1,10 +1,12 @@
 import gzip
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
+from sgeguard.model.values import number
 from tests.builders import FIXTURES, FORUM, LIVELY
 from tests.grid.sites import SOUND_CONF
 
@@ -142,3 +144,22 @@ def test_the_quick_offline_check_loads_no_heavy_library_and_agrees_with_the_full
     quick = subprocess.run(argv, cwd=FIXTURES.parent, capture_output=True, text=True)
     assert not {"typer", "jinja2", "paramiko", "sgeguard.scheduler"} & set(quick.stderr.split())
     assert quick.stdout == cli("check", "--offline", "--no-probe", CONF).out
+
+
+def test_a_misspelt_code_is_pointed_out(cli):
+    run = cli("check", "--offline", CONF, "--ignore", "conf-rule-mising")
+    assert (run.exit, "did you mean conf-rule-missing?" in run.err) == (1, True)
+
+
+def test_a_typed_queue_is_not_blamed_on_the_config(cli, tmp_path):
+    (tmp_path / "q").write_text(SOUND_CONF)
+    (finding,) = cli("try", "--from", LIVELY, "--", "queue.pl", "--config", "q", "-q", "nosuch.q").job["findings"]
+    assert (finding["code"], finding["file"]) == ("unknown-queue", None)
+
+
+def test_one_mem_option_suits_every_resource_that_it_sets(cli, tmp_path):
+    (tmp_path / "q").write_text(SOUND_CONF)
+    fix = cli("try", "--from", LIVELY, "--", "queue.pl", "--config", "q", "--mem", "900G").job["fixes"][0]
+    asked = [number(value) for value in re.findall(r"_free=(\S+)", fix["lasting"])]
+    assert len(asked) == 2
+    assert [number(value) for value in re.findall(r"--mem (\S+)\)", fix["lasting"])] == [min(asked)]

@@ -82,3 +82,25 @@ def test_check_cites_the_call_and_where_its_value_was_set(cli, tmp_path):
     )
     assert (finding["severity"], finding["file"], finding["line"]) == ("error", "steps/train.sh", 7)
     assert "steps/train.sh:3" in " ".join(finding["evidence"])
+
+
+NNET2 = """\
+num_threads=16
+. parse_options.sh
+if [ $num_threads -eq 1 ]; then suffix=-simple; else suffix=-parallel; fi
+queue.pl $opts x.log nnet-shuffle-egs \\| nnet-train$suffix
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "codes"),
+    [
+        ('steps/train.sh --opts "--gpu 1"', ["gpu-for-cpu-trainer"]),
+        ('steps/train.sh --opts "--gpu 1" --num-threads 1', []),
+        ('if [ -f x ]; then n=1 o="--gpu 1"; else n=2 o=; fi\nsteps/train.sh --opts "$o" --num-threads $n', []),
+        ("queue.pl --mem 4000 x.log true", ["memory-without-unit"]),
+    ],
+)
+def test_requests_that_cannot_be_meant(script, codes, cli, tmp_path):
+    write(tmp_path, {"run.sh": script, "steps/train.sh": NNET2, "conf/queue.conf": SOUND_CONF})
+    assert cli("check", "--offline", "--recipe", ".").codes == codes

@@ -68,6 +68,21 @@ def test_one_queue_of_perhaps_many_settles_nothing(cli, tmp_path):
     [
         ('Unable to run job: unknown resource "ram_free"\nExiting.', "rejected", "No complex is called ram_free"),
         ("job_number: 3\nowner: a\nscheduling info: job dropped because of user limitations", "busy", "maxujobs"),
+        (
+            "queue.pl: Error submitting jobs to queue (return status was 256)\n"
+            "queue log file is q/a.log, command was qsub -l gpu=1 q/a.sh >>q/a.log 2>&1\n"
+            'Output of qsub was: Unable to run job: unknown resource "gpu"\nExiting.',
+            "rejected",
+            "is refused: No complex is called gpu. qconf -sc lists those that exist.",
+        ),
+        ("Output of qsub was: sh: 1: qsub: not found", "rejected", "not on the PATH"),
+        ("Output of qsub was: something new", "rejected", "qsub refused"),
+        (
+            "queue.pl: Command line option gpu not described in conf/queue.conf (or value '1' not allowed)",
+            "rejected",
+            "conf/queue.conf has no rule for gpu=1",
+        ),
+        ("queue.pl: 2 / 8 failed, log is in exp/log/a.*.log", "finished", "2 of 8 tasks"),
         ("job_number: 3\nowner: a\nscheduling info: Job is in hold state", "held", "hold"),
         (
             "job_number: 3\nowner: a\ncwd: /w\nstdout_path_list: NONE:NONE:q/x\nerror reason 1: error: "

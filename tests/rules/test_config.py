@@ -41,6 +41,11 @@ TRAPS = [
     (conf("gpu=$0", "gpu=1"), "conf-placeholder", 9),
     (conf(" -tc $0", ""), "conf-placeholder", 6),
     (conf("-tc $0", "-tc ${0}"), "conf-placeholder", 6),
+    (conf("smp $0", "smp $1"), "conf-placeholder", 4),
+    (conf("ram_free=$0", "ram_free=${1}"), "conf-placeholder", 2),
+    (conf(",ram_free", ", ram_free"), "conf-qsub-syntax", 2),
+    (conf(",ram_free", " ram_free"), "conf-qsub-syntax", 2),
+    (conf("gpu=$0", "gpu = $0"), "conf-qsub-syntax", 9),
     (conf("-q all.q", "-l gpu=$0"), "conf-placeholder", 8),
     (conf("default gpu=0\noption gpu=0 -q all.q", "option gpu=0 -q all.q\ndefault gpu=0"), "conf-default-too-late", 8),
     (conf("default gpu=0\n", ""), "conf-default-missing", 7),
@@ -66,6 +71,8 @@ def test_each_trap_is_one_finding_at_its_line_and_fix_removes_it(config, code, l
     [
         conf(new="   # an indented comment\u00a0\n"),
         conf("gpu=0 -q", "gpu=0\t-q"),
+        conf(new="option extra=* $0 -V\noption far=1 -scope master\noption n=* -N `awk '{print $1}' $0`\n"),
+        conf("command qsub", "command ssh head qsub"),
         conf("default gpu=0", "default gpu=0 and trailing words"),
         conf("-j y", "-j y -l arch=*64* -l hostname=r[2-7]* "),
         conf("-q g.q", "-l 'hostname=c*&!c2*' -q '*.q'"),
@@ -83,7 +90,9 @@ def test_what_only_looks_odd_is_left_alone(config):
         (conf(), [], []),
         (conf("g.q", "gpu.q"), [], [("unknown-queue", 9)]),
         (conf("-j y", "-j y -l arch=sol"), [], [("resource-mismatch", 1)]),
-        (conf("-j y", "-j y stray"), [], [("bad-option", 1)]),
+        (conf("-j y", "-j y stray"), [], [("conf-qsub-syntax", 1)]),
+        (conf("smp $0", "$0"), [], [("conf-qsub-syntax", 4)]),
+        (conf("-j y", "-j maybe"), [], [("bad-option", 1)]),
         (conf(), [host("gpu1", "gpu=2"), host("gpu2", "gpu=2")], [("resource-not-offered", 2)]),
         (conf(), [queue("all.q", pe_list="NONE")], [("pe-not-in-queue", 4)]),
         (conf(), [queue("g.q", pe_list="NONE")], [("pe-not-in-queue", 4)]),
@@ -97,6 +106,11 @@ def test_what_only_looks_odd_is_left_alone(config):
 )
 def test_config_against_cluster(config, changes, expected):
     assert found(config, bench(*changes, nodes=[node("gpu1"), node("gpu2")])) == expected
+
+
+@pytest.mark.parametrize("slip", [("smp $0", "smp $1"), (",ram_free", ", ram_free"), ("gpu=$0", "gpu = $0")])
+def test_fix_restores_what_was_meant(slip):
+    assert corrected(conf(*slip), OFFLINE).text == SOUND_CONF
 
 
 def test_the_most_that_fits_is_stated():
