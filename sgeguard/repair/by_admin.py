@@ -10,7 +10,7 @@ from sgeguard.model.names import fold_hosts, listing
 from sgeguard.model.node import Node
 from sgeguard.model.objects import ASSUMED, QUEUE_LIMITS, split_overrides
 from sgeguard.model.values import number, split_list
-from sgeguard.repair.edits import adding, edit_queue, host_memory, set_host_values
+from sgeguard.repair.edits import adding, edit_queue, host_memory, recount_caveat, set_host_values
 from sgeguard.repair.remedy import Remedy
 from sgeguard.rules.case import Case, quota_rule
 from sgeguard.rules.declared import MEMORY_RESOURCES
@@ -47,7 +47,8 @@ def _resources(case: Case, nodes: Mapping[str, Node]) -> Iterator[Remedy]:
         return
     hosts = [host for host in case.cause.hosts if host in cluster.hosts and not cluster.hosts[host].opaque]
     if case.multiplied and (name == cluster.gpu_resource or name == "ram_free"):
-        yield from _admin(f"count {name} once per job", [SetAttribute("complex", name, "consumable", "JOB")])
+        summary = f"count {name} once per job{recount_caveat(cluster)}"
+        yield from _admin(summary, [SetAttribute("complex", name, "consumable", "JOB")])
     if name == cluster.gpu_resource and entry.type != "RSMAP":
         found = {host: nodes[host].usable_gpus or 0 for host in hosts if host in nodes}
         more = {host: count for host, count in found.items() if count > number(cluster.hosts[host].values.get(name))}

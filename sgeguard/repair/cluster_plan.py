@@ -13,7 +13,7 @@ from sgeguard.model.objects import COMPLEX_COLUMNS, Attributes, join_overrides
 from sgeguard.model.request import Request
 from sgeguard.model.values import join_pairs, number, split_list, split_pairs
 from sgeguard.repair.conf_site import site_names
-from sgeguard.repair.edits import adding, edit_queue, host_memory, set_host_values
+from sgeguard.repair.edits import adding, edit_queue, host_memory, recount_caveat, set_host_values
 from sgeguard.scheduler.eligibility import selects
 
 STARTER_NAME = "sgeguard-assign-gpus"
@@ -84,9 +84,8 @@ class Planner:
         elif entry.consumable in ("NO", "YES") and entry.type != "RSMAP":
             if entry.relop != "<=":
                 self.take(f"Treat {name} as an amount", SetAttribute("complex", name, "relop", "<="))
-            self.take(
-                f"Count {name} once per job, whatever its threads", SetAttribute("complex", name, "consumable", "JOB")
-            )
+            purpose = f"Count {name} once per job, whatever its threads{recount_caveat(self.cluster)}"
+            self.take(purpose, SetAttribute("complex", name, "consumable", "JOB"))
 
     def host_values(self, host: str, with_memory: bool, with_slots: bool) -> Iterator[tuple[str, str]]:
         cluster, gpu = self.cluster, self.cluster.gpu_resource
@@ -118,7 +117,9 @@ class Planner:
             offering = [i for i in self.cluster.instances if i.queue == queue and gpu in i.values]
             counts = [self.cards(instance.host) for instance in offering]
             # The queue's count may go only if every host has its own, and stays where it is a cap below that.
-            if None not in counts and any(number(i.values[gpu]) > (count or 0) for i, count in zip(offering, counts)):
+            # An equal one goes too: it can hide the host's count from the scheduler (host-count-overlooked).
+            excess = [number(i.values[gpu]) - (count or 0) for i, count in zip(offering, counts)]
+            if excess and None not in counts and (max(excess) > 0 or min(excess) == 0):
                 change = edit_queue(self.cluster, queue, "complex_values", lambda text: _without(text, gpu))
                 self.take(f"Take {gpu} off {queue}, where it counted for each host", change)
 

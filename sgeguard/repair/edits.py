@@ -28,6 +28,11 @@ def edit_queue(
     return SetAttribute("queue", queue, attribute, join_overrides(edited))
 
 
+def recount_caveat(cluster: Cluster) -> str:
+    """When a complex is counted anew, Son of Grid Engine debits running jobs again, but not advance reservations."""
+    return " (the master then forgets what reservations hold)" * bool(cluster.classic and cluster.reservations)
+
+
 def adding(name: str) -> Callable[[str], str]:
     return lambda listed: listed if name in split_list(listed) else " ".join((*split_list(listed), name))
 

@@ -19,6 +19,7 @@ from sgeguard.rules.case import Case
 from sgeguard.rules.waiting import closures
 from sgeguard.scheduler.admission import refusals
 from sgeguard.scheduler.dispatch import Outcome, Scheduler
+from sgeguard.scheduler.faults import may_stall
 
 _MOST_STEPS = 6
 _MOST_TRIES = 120
@@ -97,7 +98,7 @@ def find_plans(scheduler: Scheduler, request: Request, job: Job | None, nodes: M
             seen.add(key)
             after = plan.scheduler.after(remedy.changes)
             step = Plan((*plan.remedies, remedy), _judge(after, asked, job), after)
-            if step.outcome.verdict in enough and after.cluster.classic and step.outcome.miscounting_quota:
+            if step.outcome.verdict in enough and may_stall(step.outcome, after.cluster):
                 continue
             if step.outcome.verdict in enough:
                 plans += [step] * (set(refusals(after.cluster, Submission(asked, {}))) <= already_refused)

@@ -16,10 +16,12 @@ def _instances(case: Case) -> str:
     return f"{case.queues} on {fold_hosts(host for item in case.cause.shortfalls for host in item.hosts)}"
 
 
-def _reasons(case: Case) -> list[str]:
+def _reasons(case: Case, word: str) -> list[str]:
+    """qstat's explanations of one state. A queue in several states has those of the others too."""
     names = (f"{item.queue}@{host}" for item in case.cause.shortfalls for host in item.hosts[:3])
     states = (case.cluster.states[name] for name in names if name in case.cluster.states)
-    return list(dict.fromkeys(message for state in states for message in state.messages))[:3]
+    messages = (message for state in states for message in state.messages if word in message.lower())
+    return list(dict.fromkeys(messages))[:3]
 
 
 @rule("host-unreachable")
@@ -64,7 +66,9 @@ def in_error(case: Case) -> Findings:
     """
     if _in_state(case, "error"):
         advice = "the node's execd messages file says what failed; mend that first, or the error returns"
-        yield case.found(f"it fits {_instances(case)}, which is in error state", *_reasons(case), advice=advice)
+        yield case.found(
+            f"it fits {_instances(case)}, which is in error state", *_reasons(case, "error"), advice=advice
+        )
 
 
 @rule("queue-ambiguous")
@@ -78,7 +82,13 @@ def ambiguous(case: Case) -> Findings:
     Remedy: Add an override for the host itself, which beats both.
     """
     if _in_state(case, "ambiguous"):
-        yield case.found(f"it fits {_instances(case)}, whose configuration is ambiguous", *_reasons(case))
+        hosts = {host for item in case.cause.shortfalls for host in item.hosts}
+        twice = listing(name for each in case.cluster.instances if each.host in hosts for name in each.ambiguous)
+        yield case.found(
+            f"it fits {_instances(case)}, whose configuration is ambiguous",
+            f"several of the host's groups override {twice}" * bool(twice),
+            *_reasons(case, "ambiguous"),
+        )
 
 
 @rule("queue-calendar")
@@ -119,7 +129,9 @@ def overloaded(case: Case) -> Findings:
     """
     if _in_state(case, "alarm"):
         hidden = f"with job_load_adjustments for new jobs, {listing(case.offered)} is reached" * bool(case.offered)
-        yield case.found(f"it fits {_instances(case)}, which is in load alarm", *_reasons(case), hidden)
+        yield case.found(
+            f"it fits {_instances(case)}, which is in load alarm", *_reasons(case, "threshold"), hidden, case.holders()
+        )
 
 
 @rule("reserved-ahead")

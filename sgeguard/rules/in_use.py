@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from sgeguard.model.cluster import Cluster
 from sgeguard.model.names import counted
-from sgeguard.model.report import WARNING
 from sgeguard.rules.case import Case, quota_rule
-from sgeguard.rules.rule import Findings, found, rule
-from sgeguard.scheduler.dispatch import Outcome
+from sgeguard.rules.rule import Findings, rule
 
 
 @rule("slots-in-use")
@@ -121,27 +118,6 @@ def running_limit(case: Case) -> Findings:
         who, setting = ("the array", case.name) if case.about("tasks") else (case.request.owner, "maxujobs")
         yield case.found(
             f"{who} already runs as many as {setting} {case.best.limit.capacity + 1:g} allows", case.holders()
-        )
-
-
-@rule("quota-miscounted")
-def quota_miscounted(judged: tuple[Outcome, Cluster]) -> Findings:
-    """The scheduler may refuse this parallel job for a quota that has room.
-
-    Why: Son of Grid Engine holds one queue's `hostname` or `h_rt` against every queue on the same quota counter.
-    Whether it does turns on which host is least loaded, so the job can wait for a long time.
-
-    Example: `-pe smp 2 -l hostname=gpu2` under `limit users {*} to slots=64`, and `qstat -j` says "exceeds limit".
-
-    Remedy: Choose hosts and queues with `-q`, as in `-q '*@gpu2'`, so that the others are never tried.
-    """
-    outcome, cluster = judged
-    if cluster.classic and (condition := outcome.miscounting_quota):
-        yield found(
-            WARNING,
-            f"the scheduler may wrongly find quota {quota_rule(cluster, condition)[0].label} exceeded, "
-            "since -l rules out some of the queues that share it",
-            advice="name the queues and hosts that suit it with -q",
         )
 
 

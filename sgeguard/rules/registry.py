@@ -24,6 +24,7 @@ from sgeguard.rules import (
     partial,
     rejected,
     running,
+    scheduler_faults,
     unmeant,
 )
 from sgeguard.rules.rule import Rule
@@ -35,7 +36,8 @@ SECTIONS: dict[str, tuple[Rule[Any], ...]] = {
     "Refused at submission": rejected.RULES,
     "Can never start": (*misfit.RULES, *barred.RULES),
     "Blocked": closed.RULES,
-    "Busy": (*in_use.RULES, in_use.quota_miscounted),
+    "Busy": in_use.RULES,
+    "Faults of the scheduler": scheduler_faults.RULES,
     "Held": held.RULES,
     "In error": failed.RULES,
     "Running": running.RULES,

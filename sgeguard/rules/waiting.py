@@ -8,9 +8,9 @@ from sgeguard.model.cluster import Cluster
 from sgeguard.model.names import fold_hosts
 from sgeguard.model.report import WARNING, ConditionRow, Finding
 from sgeguard.model.request import Origins
-from sgeguard.rules import barred, closed, in_use, misfit
+from sgeguard.rules import barred, closed, in_use, misfit, scheduler_faults
 from sgeguard.rules.case import Case, condition_label
-from sgeguard.rules.rule import apply_first
+from sgeguard.rules.rule import apply_all, apply_first
 from sgeguard.scheduler.causes import CLOSING_KINDS, Cause, conditions_of, funnel
 from sgeguard.scheduler.dispatch import Outcome
 from sgeguard.scheduler.limits import Condition
@@ -49,7 +49,7 @@ def cause_findings(outcome: Outcome, cluster: Cluster, origins: Origins, lasting
     for cause in () if lasting_only else closures(outcome):
         more = apply_first(closed.RULES, Case(cause, "blocked", outcome.request, cluster, origins))
         findings += more if outcome.blocked else [finding._replace(severity=WARNING) for finding in more]
-    return findings if lasting_only else findings + in_use.quota_miscounted((outcome, cluster))
+    return findings if lasting_only else findings + apply_all(scheduler_faults.RULES, (outcome, cluster))
 
 
 def condition_table(outcome: Outcome, cluster: Cluster) -> list[ConditionRow]:

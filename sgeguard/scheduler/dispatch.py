@@ -16,7 +16,7 @@ from sgeguard.model.values import whole
 from sgeguard.scheduler.blockers import find_blockers
 from sgeguard.scheduler.causes import CLOSING_KINDS, Cause, find_causes
 from sgeguard.scheduler.eligibility import matching_pes
-from sgeguard.scheduler.limits import CEILING, GATE, Condition, HostKind, Key, Limit, Offers
+from sgeguard.scheduler.limits import CEILING, GATE, Condition, HostKind, Limit, Offers
 from sgeguard.scheduler.offers import Market
 from sgeguard.scheduler.placement import Grant, Placer
 from sgeguard.scheduler.usage import IDLE, Usage
@@ -47,29 +47,6 @@ class Outcome:
     @cached_property
     def blockers(self) -> list[str]:
         return find_blockers(self.offers, self.usage) if self.verdict == "busy" else []
-
-    @cached_property
-    def miscounting_quota(self) -> Condition | None:
-        """A quota that Son of Grid Engine may wrongly find full, depending on the order in which it visits queues.
-
-        For a parallel job it tests a queue's own values, such as hostname or h_rt, while it sizes a quota counter,
-        and keeps a failure for every other queue instance on that counter.
-        """
-        if not self.request.pe or self.never:
-            return None
-        poisoned: dict[tuple[Key, Condition], None] = {}
-        needed = set()
-        for kind in self.offers.kinds:
-            for queue in kind.queues:
-                gates = [limit for limit in queue.limits if limit.counting == GATE]
-                counters = [
-                    (x.key(kind.hosts[0]), x.condition) for x in queue.limits if x.layer == "quota" and x.counter
-                ]
-                if not gates:
-                    needed.update(counters)
-                elif all((gate.layer, gate.condition.kind) == ("queue", "resource") for gate in gates):
-                    poisoned.update(dict.fromkeys(counters))
-        return next((counter[1] for counter in poisoned if counter in needed), None)
 
     @property
     def latest_start(self) -> float | None:

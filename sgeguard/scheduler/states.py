@@ -27,6 +27,7 @@ STATE_NAMES = {
     "a": "alarm",
     "A": "alarm",
 }
+_ALARM = Condition("state", "alarm")
 
 
 class States:
@@ -55,15 +56,20 @@ class States:
     def _load(self, host: Host, name: str) -> str | None:
         return host.loads.get(name) or self.cluster.global_host.loads.get(name)
 
-    def _hidden_alarm(self, host: Host, instance: Instance) -> str | None:
-        """qstat leaves load adjustments out, so a queue can be overloaded without showing it."""
+    def _hidden_alarms(self, host: Host, instance: Instance) -> Iterator[Limit]:
+        """qstat leaves load adjustments out, so new jobs can overload a queue unseen, until enough of them end."""
         for name, threshold in split_pairs(instance.attributes.get("load_thresholds")).items():
             load, entry = self._load(host, name), self.cluster.complexes.get(name)
             if load and entry and entry.numeric and not entry.consumed and name in self.adjustments:
-                adjusted = number(load) + self._step(host, name) * self._fresh_slots.get(host.name, 0)
-                if satisfies(entry, f"{adjusted:f}", threshold):
-                    return f"{name}={threshold}"
-        return None
+                step, fresh = self._step(host, name), self._fresh_slots.get(host.name, 0)
+                if not satisfies(entry, f"{number(load) + step * fresh:f}", threshold):
+                    continue
+                alarm = Limit(_ALARM, "queue", offered=f"{name}={threshold}")
+                if satisfies(entry, load, threshold):
+                    yield alarm
+                else:
+                    harmless = math.ceil((number(threshold) - number(load)) / step) - 1
+                    yield alarm._replace(counting=CEILING, capacity=max(0, harmless), counter=("host", "", "slots"))
 
     @cached_property
     def _used_slots(self) -> dict[tuple[str, str], int]:
@@ -90,8 +96,8 @@ class States:
             letters = letters.replace("a", "").replace("A", "")
         names = dict.fromkeys(STATE_NAMES[letter] for letter in letters if letter in STATE_NAMES)
         limits = [Limit(Condition("state", name), "queue") for name in names]
-        if "alarm" not in names and self.adjustments and (threshold := self._hidden_alarm(host, instance)):
-            limits.append(Limit(Condition("state", "alarm"), "queue", offered=threshold))
+        if "alarm" not in names and self.adjustments:
+            limits += self._hidden_alarms(host, instance)
         subordination = tuple(self._subordination(instance)) if "S" in letters else ()
         if "S" in letters and not subordination:
             limits.append(Limit(Condition("state", "suspended"), "queue"))
@@ -103,7 +109,9 @@ class States:
             return math.inf
         caps = []
         for instance in self.cluster.instances_on.get(host.name, ()):
-            if not instance.slots or (live and self.closures(host, instance)):
+            closures = self.closures(host, instance) if live else ()
+            # A hidden alarm goes with the lowest cap, so it can only matter once it has passed.
+            if not instance.slots or any((limit.condition, limit.counting) != (_ALARM, CEILING) for limit in closures):
                 continue
             cap = math.inf
             for name, threshold in split_pairs(instance.attributes.get("load_thresholds")).items():

@@ -124,3 +124,17 @@ def test_a_master_that_is_silent_or_down(grid):
         grid.sh(f"pkill -{how} sge_qmaster")
         done = grid.run(grid.command("why", "1", "--timeout", "8"), "alice", privileged=True)
         assert (done.returncode, done.stderr.count("\n"), said in done.stderr) == (2, 1, True)
+
+
+@pytest.mark.parametrize("layer", ["queue complex_values gpu=2 g.q", "exechost complex_values gpu=4 global"])
+def test_a_second_count_makes_the_scheduler_choose_a_full_host(layer, grid):
+    sites.sound(grid)
+    grid.scheduler(queue_sort_method="seqno")
+    grid.sh(f"qconf -rattr {layer}; qconf -rattr queue seq_no '0,[gpu2=1]' g.q")
+    grid.running("-q all.q@gpu1 -l gpu=2")
+    job = grid.submit("-q g.q -pe smp 2 -l gpu=1")
+    assert eventually(lambda: "would exceed" in next(grid.root.glob("**/qmaster/messages")).read_text())
+    (finding,) = grid.guard("why", job)["jobs"][0]["findings"]
+    assert finding["code"] == "host-count-overlooked"
+    grid.sh(f"qalter -q {finding['advice'].split()[-1]} {job}", "alice")
+    assert grid.starts(job)

@@ -19,6 +19,8 @@ _OPEN = "set +e; qmod -e '*'; qmod -usq '*'"
 _CLEAR = """qdel -f -u '*'; qrdel -f -u '*'; qconf -tsm; for s in $(qconf -srqsl); do qconf -drqs $s; done
 for q in $(qconf -sql | sort -r); do qconf -dq $q; done; for p in $(qconf -spl); do qconf -dp $p; done
 for h in global $(qconf -sel); do qconf -rattr exechost complex_values NONE $h; done"""
+# What the scheduler or the master logs when it commits the fault that a finding warns of.
+_FAULTS = {"quota-miscounted": "exceeds limit", "host-count-overlooked": "would exceed remaining capacity"}
 
 
 def _codes(job):
@@ -33,9 +35,11 @@ class Round:
         self.counts, self.disagreements = Counter(), []
         self.background = {}  # the id that sgeguard saw, to the present id and how to start it again
         self.log = grid.root / "sge/default/common/schedd_runlog"
+        self.master_log = next(grid.root.glob("**/qmaster/messages"))
 
     def tick(self):
         self.log.write_text("")
+        self.master_log.write_text("")
         self.grid.sh("qconf -tsm")
         assert eventually(lambda: "STOP-SCHEDULER-RUN" in self.log.read_text(errors="replace"), pause=0.005)
         return {job for job, state in self.grid.states().items() if re.search("[rtsST]", state)}
@@ -51,10 +55,10 @@ class Round:
 
     def expect(self, what, expected, happened, job):
         self.counts[what] += 1
-        said = self.log.read_text(errors="replace")
-        warned = "fix" not in job and "quota-miscounted" in _codes(job)
-        if expected is True and happened is False and warned and "exceeds limit" in said:
-            self.counts["kept waiting by the quota fault that sgeguard warned of"] += 1
+        said = self.log.read_text(errors="replace") + self.master_log.read_text(errors="replace")
+        warned = _FAULTS.keys() & _codes(job) if "fix" not in job and (expected, happened) == (True, False) else ()
+        if faults := [code for code in warned if _FAULTS[code] in said]:
+            self.counts[f"kept waiting by the scheduler's fault, as {faults[0]} had warned"] += 1
         elif expected != happened:
             self.disagreements.append(
                 {"seed": self.seed, "what": what, "expected": expected, **job, "scheduler": said[-1500:]}
@@ -94,6 +98,9 @@ class Round:
 
     def try_fixes(self, job):
         for fix in job["report"]["fixes"]:
+            if "forgets what reservations hold" in fix["summary"]:
+                self.counts["fix not applied, since it would spoil the round's reservation"] += 1
+                continue
             started = self.starts(job, "\n".join(fix["commands"]), job["user"] if fix["by"] == "user" else "root")
             self.expect(f"fix by {fix['by']}", fix["starts_now"], started, {**job, "fix": fix})
             if fix["by"] == "admin":

@@ -132,7 +132,20 @@ def test_a_future_reservation_blocks_only_jobs_that_would_run_into_it():
 def test_new_jobs_overload_a_queue_before_qstat_shows_it():
     threshold = queue("g.q", hostlist="gpu1", load_thresholds="np_load_avg=0.3")
     assert diagnose("-q g.q", ADJUSTING, threshold, jobs=[running(1, "", "all.q@gpu1=2")]).verdict == "runnable"
-    assert diagnose("-q g.q", ADJUSTING, threshold, jobs=[running(1, "", "all.q@gpu1=6")]).verdict == "blocked"
+    crowded = diagnose(
+        "-q g.q", ADJUSTING, threshold, jobs=[running(1, "", "all.q@gpu1=5"), running(2, "", "all.q@gpu1=1")]
+    )
+    assert (crowded.verdict, crowded.blockers, crowded.findings[0].code) == ("busy", ["1"], "queue-overloaded")
+
+
+@pytest.mark.parametrize(
+    ("options", "on_queue", "codes"),
+    [("-pe smp 2", "gpu=2", ["host-count-overlooked"]), ("-pe smp 2", "NONE", []), ("", "gpu=2", [])],
+)
+def test_a_count_on_the_queue_hides_the_hosts_from_parallel_jobs(options, on_queue, codes):
+    taken = [running(1, "-l gpu=2", "all.q@gpu1=1")]
+    report = diagnose(f"-q g.q -l gpu=1 {options}", queue("g.q", complex_values=on_queue), jobs=taken)
+    assert (report.verdict, [finding.code for finding in report.findings]) == ("runnable", codes)
 
 
 def test_the_schedulers_quota_fault_is_foreseen():

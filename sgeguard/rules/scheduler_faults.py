@@ -1,0 +1,59 @@
+"""Warnings for a job that fits, but that a fault of the scheduler may keep waiting."""
+
+from __future__ import annotations
+
+from sgeguard.model.cluster import Cluster
+from sgeguard.model.names import fold_hosts
+from sgeguard.model.report import WARNING
+from sgeguard.rules.case import quota_rule
+from sgeguard.rules.rule import Findings, found, rule
+from sgeguard.scheduler.dispatch import Outcome
+from sgeguard.scheduler.faults import miscounted_quota, overlooked_counts
+
+
+@rule("quota-miscounted")
+def quota_miscounted(judged: tuple[Outcome, Cluster]) -> Findings:
+    """The scheduler may refuse this parallel job for a quota that has room.
+
+    Why: Son of Grid Engine holds one queue's `hostname` or `h_rt` against every queue on the same quota counter.
+    Whether it does turns on which host is least loaded, so the job can wait for a long time.
+
+    Example: `-pe smp 2 -l hostname=gpu2` under `limit users {*} to slots=64`, and `qstat -j` says "exceeds limit".
+
+    Remedy: Choose hosts and queues with `-q`, as in `-q '*@gpu2'`, so that the others are never tried.
+    """
+    outcome, cluster = judged
+    if condition := miscounted_quota(outcome, cluster):
+        yield found(
+            WARNING,
+            f"the scheduler may wrongly find quota {quota_rule(cluster, condition)[0].label} exceeded, "
+            "since -l rules out some of the queues that share it",
+            advice="name the queues and hosts that suit it with -q",
+        )
+
+
+@rule("host-count-overlooked")
+def host_count_overlooked(judged: tuple[Outcome, Cluster]) -> Findings:
+    """The scheduler may keep choosing a host whose GPUs are taken, while another's are free.
+
+    Why: For a parallel job, Son of Grid Engine skips a host's count of a `JOB` consumable if the queue or the global
+    host has one too. The master then refuses the start, on every run in which that host comes first.
+
+    Example: `gpu=2` on both g.q and its hosts. The master's messages say "would exceed remaining capacity".
+
+    Remedy: Keep the count on the hosts alone, and put any cap in a quota. Until then, name a free host with `-q`.
+    """
+    outcome, cluster = judged
+    if overlooked := list(overlooked_counts(outcome, cluster)):
+        limit, hosts = overlooked[0].hidden_by, fold_hosts(host for each in overlooked for host in each.hosts)
+        holder = limit.counter[1] if limit.counter and limit.layer == "queue" else "the global host"
+        meanwhile = [f"; until then, use -q {grant.offer.queue}@{grant.host}" for grant in outcome.grants]
+        yield found(
+            WARNING,
+            f"the scheduler may keep choosing {hosts}, where {limit.condition.name} is short, since {holder} has a "
+            "count of its own",
+            advice=f"have {limit.condition.name} taken off {holder}" + "".join(meanwhile) * (len(meanwhile) == 1),
+        )
+
+
+RULES = (quota_miscounted, host_count_overlooked)
