@@ -87,7 +87,7 @@ def finish(
     try:
         if options.ignore:
             _warn_of_unknown(options.ignore)
-        options = with_settings(options)
+        options = with_settings(options)._replace(with_map=style == "html")
         report = without(command(options), options.ignore)
         report = report._replace(summary=report.summary or _tally(report))
         _show(report, style, payload)

@@ -36,5 +36,6 @@ def check(paths: Sequence[str], recipe: str | None, options: Options) -> Report:
         findings=by_severity(
             list({repr(finding): finding for report in reports for finding in report.findings}.values())
         ),
+        hosts=reports[0].hosts,
         not_checked=list(dict.fromkeys(gap for report in reports for gap in report.not_checked)),
     )

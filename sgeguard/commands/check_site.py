@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from sgeguard.collect.gridengine import Interest, blank_snapshot
 from sgeguard.commands.conf_file import load_config, working_directory
 from sgeguard.commands.gather import gather, offline_bench, probe, site_bench
+from sgeguard.commands.hosts import host_report
 from sgeguard.commands.options import Options
 from sgeguard.kaldi.queuepl import RecipeCall
 from sgeguard.model.errors import GuardError
@@ -100,4 +101,6 @@ def check_site(path: str | None, recipe: str | None, options: Options) -> Report
     findings, gaps = review(conf, bench)
     findings += recipe_findings(_with_configs(calls, readable(conf), recipe or ".", recipe_gaps), bench)
     subject = conf.path + f" and {len(calls)} calls in {recipe}" * bool(recipe)
-    return Report("check", subject=subject, findings=findings, not_checked=[*gaps, *recipe_gaps])
+    evidence = bench.site.evidence if bench.site and options.with_map else None
+    hosts = [host_report(evidence, name) for name in evidence.nodes] if evidence else []
+    return Report("check", subject=subject, findings=findings, hosts=hosts, not_checked=[*gaps, *recipe_gaps])

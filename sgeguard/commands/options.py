@@ -35,6 +35,7 @@ class Options(NamedTuple):
     gpu_resource: str = ""
     ssh_arguments: Sequence[str] = ()
     parallel: int = 32
+    with_map: bool = False  # a page shows the GPUs behind any answer
 
     @property
     def live(self) -> bool:

@@ -10,6 +10,7 @@ from sgeguard.collect.gridengine import Interest
 from sgeguard.commands.diagnose import Doctor, narrowed
 from sgeguard.commands.gather import gather, probe
 from sgeguard.commands.history import ended_report, experiment_reports
+from sgeguard.commands.hosts import host_report
 from sgeguard.commands.options import Options
 from sgeguard.kaldi.experiment import read_experiment
 from sgeguard.model.errors import GuardError
@@ -21,7 +22,7 @@ from sgeguard.parse.job_text import is_general
 from sgeguard.parse.messages import explain_message
 from sgeguard.rules.holders import spool_name
 from sgeguard.rules.hosts import unprobed
-from sgeguard.rules.partial import unseen_parts
+from sgeguard.rules.partial import implied_verdict, unseen_parts
 from sgeguard.rules.site import Site
 from sgeguard.rules.unmodelled import dispatch_gaps
 
@@ -56,6 +57,15 @@ def _gpu_hosts(doctor: Doctor, jobs: Sequence[Job]) -> Iterator[str]:
         for cause in outcome.never if outcome else ():
             if cause.condition == ("resource", doctor.cluster.gpu_resource):
                 yield from (host for host in cause.hosts if host in doctor.cluster.hosts and host[0] != "@")
+
+
+def _mapped_hosts(doctor: Doctor, jobs: Sequence[Job]) -> list[str]:
+    """The hosts with GPUs on which those jobs run, or which they wait for."""
+    cluster, outcomes = doctor.cluster, (doctor.judgement(job).outcome for job in jobs if job.waiting)
+    hosts = {host for outcome in outcomes if outcome for cause in outcome.causes for host in cause.hosts}
+    hosts |= {place.host for job in jobs for tasks in job.tasks for place in tasks.places}
+    with_gpus = (host for host in hosts if host in cluster.hosts and host[0] != "@" and cluster.declared_gpus(host))
+    return sorted(with_gpus, key=natural_order)[:_MOST_WATCHED]
 
 
 def group_by_cause(reports: Sequence[JobReport]) -> list[JobGroup]:
@@ -131,7 +141,8 @@ def why(targets: Sequence[str], everyone: bool, host: str | None, sample: float,
         else [(job, tasks) for job in found.values() for tasks in job.tasks if tasks.running][:_MOST_WATCHED]
     )
     hosts = [*gpu_hosts, *(place.host for _, tasks in watched for place in tasks.places)]
-    evidence = probe(evidence, hosts, options, [spool_name(*task) for task in watched], sample)
+    mapped = _mapped_hosts(Doctor(site, evidence), list(found.values())) if options.with_map and not survey else []
+    evidence = probe(evidence, [*hosts, *mapped], options, [spool_name(*task) for task in watched], sample)
     doctor = Doctor(site, evidence, where, brief=survey)
     reports = []
     for name in names:
@@ -142,8 +153,9 @@ def why(targets: Sequence[str], everyone: bool, host: str | None, sample: float,
     reports += experiment_reports(
         [each for each in submissions if each.job not in listed or not each.job], evidence, bool(listed)
     )
-    waiting = [job for job in found.values() if job.waiting]
-    gaps = [*doctor.gaps, *unprobed(evidence, gpu_hosts)]
+    # A pasted refusal never reached the scheduler, so what is unknown of the cluster does not matter.
+    waiting = [job for job in found.values() if job.waiting and implied_verdict(job) not in ("rejected", "finished")]
+    gaps = [*doctor.gaps, *unprobed(evidence, dict.fromkeys([*gpu_hosts, *mapped]))]
     gaps += (
         [*unseen_parts(evidence, [job.request.pe for job in waiting]), *dispatch_gaps(evidence, waiting)]
         if waiting
@@ -153,6 +165,7 @@ def why(targets: Sequence[str], everyone: bool, host: str | None, sample: float,
         "why",
         _summary(reports, survey, evidence),
         jobs=reports,
+        hosts=[host_report(evidence, name) for name in mapped],
         groups=group_by_cause(reports) if survey else (),
         not_checked=list(dict.fromkeys(gaps)),
         blind=any(report.verdict == "unknown" for report in reports),

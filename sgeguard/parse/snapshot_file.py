@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from dataclasses import fields
 from typing import Any
 
 from sgeguard import __version__
 from sgeguard.model.errors import GuardError
 from sgeguard.model.snapshot import Piece, Snapshot
+from sgeguard.parse.text import clean_paste
 
 FORMAT = "sgeguard-snapshot"
 VERSION = 1
+_MARK = re.compile(rf'"format"\s*:\s*"{FORMAT}"')
 
 
 def is_snapshot(text: str) -> bool:
-    return text.lstrip().startswith("{") and f'"{FORMAT}"' in text
+    return bool(_MARK.search(text))
 
 
 def dump_snapshot(snapshot: Snapshot) -> str:
@@ -38,10 +41,19 @@ def _typed(record: Any, defaults: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
+def _stored(text: str) -> Any:
+    """A posted snapshot may be quoted, and have prose or a code fence around it."""
+    if text.lstrip().startswith("{"):
+        return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+    text = clean_paste(text)
+    mark = _MARK.search(text)
+    return json.JSONDecoder().raw_decode(text, max(0, text.rfind("{", 0, mark.start())) if mark else 0)[0]
+
+
 def load_snapshot(text: str, path: str) -> Snapshot:
     try:
-        stored = json.loads(text)
-        if stored["version"] > VERSION:
+        stored = _stored(text)
+        if _typed(stored, {"version": None})["version"] > VERSION:
             raise GuardError(
                 f"{path}: this snapshot has format version {stored['version']}, and sgeguard {__version__} "
                 f"reads up to {VERSION}; upgrade sgeguard"

@@ -163,3 +163,15 @@ def test_one_mem_option_suits_every_resource_that_it_sets(cli, tmp_path):
     asked = [number(value) for value in re.findall(r"_free=(\S+)", fix["lasting"])]
     assert len(asked) == 2
     assert [number(value) for value in re.findall(r"--mem (\S+)\)", fix["lasting"])] == [min(asked)]
+
+
+@pytest.mark.parametrize("form", ["Here it is:\n```json\n{}```\nThanks!", "> {}"])
+def test_a_posted_snapshot_opens(form, cli, tmp_path):
+    text = FORUM.read_text()
+    (tmp_path / "post").write_text(form.format(text.replace("\n", "\n> ") if ">" in form else text))
+    assert cli("why", 1, "--from", "post").job == cli("why", 1, "--from", FORUM).job
+
+
+def test_the_page_for_a_job_maps_the_gpus_that_it_waits_for(cli):
+    page = cli("why", 3, "--from", LIVELY, style="html").out
+    assert page.index("Hosts left after") < page.index("GPU 0: job 1") < page.index("GPU 1: faulty")

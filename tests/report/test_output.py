@@ -105,6 +105,10 @@ def in_browser(page, width, folder):
 def test_the_page_in_a_browser(width, cli, hostile, tmp_path):
     seen = in_browser(cli("why", 1, "--from", hostile, style="html").out, width, tmp_path)
     assert seen.pop("answer").startswith("Job 1 (<img src=x")
-    assert seen == {"images": 0, "overflow": False, "bars": [True, False], "gpus": [], "copied": "qalter -pe smp 2 1"}
+    assert seen.pop("gpus") == ["GPU 0: free", "GPU 1: free"] * 2
+    assert seen == {"images": 0, "overflow": False, "bars": [True, False], "copied": "qalter -pe smp 2 1"}
     seen = in_browser(cli("hosts", "--from", LIVELY, style="html").out, width, tmp_path)
-    assert (seen["gpus"], seen["overflow"]) == (["0 job 1", "1 job 1", "0 job 2", "1 faulty"], False)
+    assert (seen["gpus"], seen["overflow"]) == (
+        ["GPU 0: job 1", "GPU 1: job 1", "GPU 0: job 2", "GPU 1: faulty"],
+        False,
+    )
