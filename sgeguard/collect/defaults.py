@@ -1,26 +1,46 @@
-"""The files from which a job's request may have come."""
+"""What the local disks say about jobs: the files from which a request may have come, and working directories."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from sgeguard.collect.files import read_if_there
+from sgeguard.model.job import Job
 from sgeguard.model.snapshot import Piece
 from sgeguard.parse.scrub import scrub
 
 
-def read_request_files(paths: Iterable[str], timeout: float) -> list[Piece]:
+def _in_time(reading: Iterator[Piece], timeout: float) -> list[Piece]:
     """Other people's folders can sit on a dead mount, so the reading is given up on rather than waited for."""
     pieces: list[Piece] = []
 
     def read() -> None:
-        for path in dict.fromkeys(paths):
-            if (text := read_if_there(path)) is not None:
-                pieces.append(scrub(Piece("file", text, os.path.normpath(path))))
+        for piece in reading:
+            pieces.append(piece)
 
     reader = threading.Thread(target=read, daemon=True)
     reader.start()
     reader.join(min(timeout, 3))
     return list(pieces)
+
+
+def read_request_files(paths: Iterable[str], timeout: float) -> list[Piece]:
+    texts = ((os.path.normpath(path), read_if_there(path)) for path in dict.fromkeys(paths))
+    return _in_time((scrub(Piece("file", text, path)) for path, text in texts if text is not None), timeout)
+
+
+def _directory_of(job: Job) -> Iterator[Piece]:
+    try:
+        os.stat(job.cwd)
+        yield Piece("cwd", "exists", job.id)
+    except FileNotFoundError:
+        yield Piece("cwd", "missing", job.id)
+    except (OSError, ValueError):
+        return
+
+
+def find_working_directories(jobs: Iterable[Job], timeout: float) -> list[Piece]:
+    """For jobs in error: a folder that exists here is not mounted on the node, and mkdir would not help."""
+    return _in_time((piece for job in jobs if job.errors and job.cwd for piece in _directory_of(job)), timeout)

@@ -108,7 +108,8 @@ class Doctor:
         own = [
             reason for task, reason in job.errors if not ranges or not task or any(int(task) in part for part in ranges)
         ]
-        return [Failure(job, reason) for reason in own or [""]] if "E" in tasks.state else []
+        seen = {piece.subject: piece.text == "exists" for piece in self.evidence.snapshot.of("cwd")}
+        return [Failure(job, reason, seen.get(job.id)) for reason in own or [""]] if "E" in tasks.state else []
 
     def _part(self, job: Job, tasks: Tasks, roots: Sequence[Root]) -> _Part:
         if tasks.running:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from sgeguard.collect.defaults import read_request_files
+from sgeguard.collect.defaults import find_working_directories, read_request_files
 from sgeguard.collect.gridengine import Interest, blank_snapshot, read_cluster
 from sgeguard.commands.options import Options
 from sgeguard.kaldi.queuepl import DEFAULT_PATH
@@ -47,7 +47,8 @@ def gather(options: Options, interest: Interest) -> Evidence:
                 *default_request_paths("", job.home, job.submitted_from),
                 os.path.join(job.submitted_from, DEFAULT_PATH),
             ]
-    return _with_files(evidence, paths, options)
+    directories = find_working_directories(evidence.cluster.jobs.values(), options.time_limit)
+    return _with_files(replace(evidence, snapshot=snapshot.plus(directories)), paths, options)
 
 
 def _probe_by_job(evidence: Evidence, scripts: Mapping[str, str], options: Options, window: float) -> list[Piece]:

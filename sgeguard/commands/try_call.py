@@ -153,7 +153,7 @@ def try_call(words: Sequence[str], options: Options) -> Report:
             plainly = (
                 "-h holds it until qrls"
                 if verdict == "held"
-                else f"{fold_hosts(grant.host for grant in outcome.grants)} has room for it"
+                else f"there is room on {fold_hosts(grant.host for grant in outcome.grants)}"
             )
     findings = by_severity(
         [

@@ -134,7 +134,7 @@ class SetQuotaLimit:
 
 @dataclass(frozen=True)
 class ClearState:
-    """Enables, resumes or clears the error of queue instances."""
+    """Enables, resumes or clears the error of queue instances. Other states go with the setting that caused them."""
 
     letter: str
     instances: tuple[str, ...]
@@ -147,7 +147,7 @@ class ClearState:
         return replace(cluster, states={**cluster.states, **cleared})
 
     def commands(self, cluster: Cluster) -> list[str]:
-        return [shlex.join(["qmod", _STATE_FLAGS[self.letter], *self.instances])]
+        return [shlex.join(["qmod", _STATE_FLAGS[self.letter], *self.instances])] if self.letter in _STATE_FLAGS else []
 
 
 Change = Union[SetAttribute, AddObject, SetQuotaLimit, ClearState]

@@ -50,7 +50,6 @@ class Job:
     start_after: float = 0
     predecessors: tuple[str, ...] = ()
     array_predecessors: tuple[str, ...] = ()
-    reserves: bool = False
     errors: tuple[tuple[str, str], ...] = ()  # (task, reason)
     messages: tuple[str, ...] = ()  # the scheduler's words about this job
     general_messages: tuple[str, ...] = ()  # and about the whole cluster

@@ -15,6 +15,7 @@ _MULTIPLIERS: dict[str, int] = {
 _WORDS = {"true": 1.0, "false": 0.0, "infinity": math.inf}
 _NUMBER = re.compile(r"([-+]?)(0[xX][0-9a-fA-F]{1,16}|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)([kmgtKMGT]?)", re.A)
 _CLOCK = re.compile(r"(\d*\.?\d*):(\d*\.?\d*):(\d*\.?\d*)", re.A)
+_MOST_SIZES = 1000
 UNBOUNDED_SLOTS = 9999999
 
 
@@ -106,6 +107,17 @@ def parse_slot_ranges(text: str) -> list[range] | None:
         high = int(found[3] or UNBOUNDED_SLOTS) if found[2] else low
         ranges.append(range(min(low, high), max(low, high) + 1, int(found[4] or 1)))
     return ranges
+
+
+def spell_slot_ranges(text: str) -> str:
+    """As qsub and qalter take them: they know no step, and the master stores `5-` as `5-9999999`."""
+    parts: list[str] = []
+    for sizes in parse_slot_ranges(text) or ():
+        if sizes.step > 1 or len(sizes) == 1:
+            parts += map(str, sizes[:_MOST_SIZES])
+        else:
+            parts.append(f"{sizes[0]}-{sizes[-1] if sizes[-1] < UNBOUNDED_SLOTS else ''}")
+    return ",".join(parts) or text
 
 
 def task_ranges(text: str) -> list[range]:

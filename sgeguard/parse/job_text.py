@@ -7,7 +7,7 @@ import re
 from sgeguard.model.job import Ended, Job, Place, Tasks
 from sgeguard.model.request import Request
 from sgeguard.model.snapshot import Piece
-from sgeguard.model.values import split_list, split_pairs, whole
+from sgeguard.model.values import spell_slot_ranges, split_list, split_pairs, whole
 from sgeguard.parse.times import parse_time
 
 JOB_FIELD = re.compile(
@@ -57,7 +57,7 @@ def _job(lines: list[str], utc_offset: int) -> Job:
         queues=split_list(value("hard_queue_list")),
         master_queues=split_list(value("master_hard_queue_list")),
         pe=pe,
-        slots=slots or "1",
+        slots=spell_slot_ranges(slots or "1"),
         checkpoint=value("checkpoint_object"),
         reservation=value("ar_id"),
     )
@@ -83,7 +83,6 @@ def _job(lines: list[str], utc_offset: int) -> Job:
         start_after=parse_time(value("execution_time"), utc_offset),
         predecessors=split_list(value("jid_predecessor_list")),
         array_predecessors=split_list(value("ja_ad_predecessor_list")),
-        reserves=value("reserve") == "y",
         errors=tuple(errors.items()),
         messages=tuple(message for message in said if not is_general(message)),
         general_messages=tuple(filter(is_general, said)),

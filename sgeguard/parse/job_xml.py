@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from sgeguard.model.job import Job, Place, Tasks
 from sgeguard.model.request import Request
 from sgeguard.model.snapshot import Piece
-from sgeguard.model.values import whole
+from sgeguard.model.values import spell_slot_ranges, whole
 from sgeguard.parse.times import parse_time
 from sgeguard.parse.xml import parse_xml, text_of, texts_of
 
@@ -41,7 +41,7 @@ def _request(job: Element) -> Request:
         queues=_request_set(job, "hard_queue_list", "QR_name"),
         master_queues=_column(job, "JB_master_hard_queue_list", "QR_name"),
         pe=text_of(job, "JB_pe"),
-        slots=",".join(sizes) or "1",
+        slots=spell_slot_ranges(",".join(sizes) or "1"),
         checkpoint=text_of(job, "JB_checkpoint_name"),
         reservation="" if reservation == "0" else reservation,
         immediate=bool(whole(text_of(job, "JB_type")) & _IMMEDIATE_BIT),
@@ -78,7 +78,6 @@ def _job(job: Element, messages: dict[str, list[str]], general: tuple[str, ...])
         start_after=parse_time(text_of(job, "JB_execution_time")),
         predecessors=_column(job, "JB_jid_predecessor_list", "JRE_job_number"),
         array_predecessors=_column(job, "JB_ja_ad_predecessor_list", "JRE_job_number"),
-        reserves=text_of(job, "JB_reserve") == "true",
         errors=tuple((text_of(t, "JAT_task_number"), reason) for t in tasks for reason in texts_of(t, "QIM_message")),
         messages=tuple(messages.get(job_id, ())),
         general_messages=general,

@@ -8,7 +8,7 @@ from sgeguard.model.job import Job, Tasks
 from sgeguard.model.objects import QueueState
 from sgeguard.model.request import Request
 from sgeguard.model.snapshot import Piece
-from sgeguard.model.values import whole
+from sgeguard.model.values import spell_slot_ranges, whole
 from sgeguard.parse.listing import ListedQueue, Listing, Offered, places_of
 from sgeguard.parse.times import parse_time
 from sgeguard.parse.xml import parse_xml, text_of, texts_of
@@ -28,7 +28,7 @@ def _job(row: Element, job_id: str) -> Job:
         queues=texts_of(row, "hard_req_queue"),
         master_queues=texts_of(row, "master_hard_req_queue"),
         pe="" if pe is None else pe.get("name", ""),
-        slots="1" if pe is None else (pe.text or "1").strip(),
+        slots="1" if pe is None else spell_slot_ranges((pe.text or "1").strip()),
     )
     return Job(
         job_id,

@@ -9,101 +9,23 @@ from typing import NamedTuple
 from sgeguard.model.request import Origin, Request
 from sgeguard.model.submission import Option, Submission
 
-_ARITY = {
-    **dict.fromkeys(
-        ["-clear", "-cwd", "-h", "-hard", "-soft", "-notify", "-terse", "-V", "-verify", "-help", "-xml"], 0
-    ),
-    **dict.fromkeys(
-        [
-            "-@",
-            "-a",
-            "-ac",
-            "-ar",
-            "-A",
-            "-b",
-            "-c",
-            "-ckpt",
-            "-C",
-            "-dc",
-            "-dl",
-            "-e",
-            "-hold_jid",
-            "-hold_jid_ad",
-            "-i",
-            "-j",
-            "-js",
-            "-jsv",
-            "-l",
-        ],
-        1,
-    ),
-    **dict.fromkeys(
-        [
-            "-m",
-            "-masterq",
-            "-M",
-            "-now",
-            "-N",
-            "-o",
-            "-P",
-            "-p",
-            "-pty",
-            "-q",
-            "-R",
-            "-r",
-            "-sc",
-            "-shell",
-            "-sync",
-            "-S",
-            "-t",
-            "-tc",
-            "-v",
-            "-w",
-            "-wd",
-        ],
-        1,
-    ),
-    "-binding": 1,
-    "-pe": 2,
-}
-# Options of Univa and Open Cluster Scheduler, which change a request in ways that are not modelled.
-FOREIGN_OPTIONS = frozenset(
-    [
-        "-scope",
-        "-par",
-        "-jc",
-        "-masterl",
-        "-dept",
-        "-mbind",
-        "-tcon",
-        "-umask",
-        "-xd",
-        "-xdv",
-        "-rou",
-        "-rdi",
-        "-si",
-        "-petask",
-        "-row",
-        "-bamount",
-        "-bfilter",
-        "-binstance",
-        "-bsort",
-        "-bstart",
-        "-bstop",
-        "-bstrategy",
-        "-btype",
-        "-bunit",
-    ]
+_WITHOUT_VALUE = "-clear -cwd -h -hard -soft -notify -terse -V -verify -help -xml"
+_WITH_VALUE = (
+    "-@ -a -ac -ar -A -b -binding -c -ckpt -C -dc -dl -e -hold_jid -hold_jid_ad -i -j -js -jsv -l -m -masterq -M -now "
+    "-N -o -P -p -pty -q -R -r -sc -shell -sync -S -t -tc -v -w -wd"
 )
+_ARITY = {**dict.fromkeys(_WITHOUT_VALUE.split(), 0), **dict.fromkeys(_WITH_VALUE.split(), 1), "-pe": 2}
+# Options of Univa and Open Cluster Scheduler, which change a request in ways that are not modelled.
+_FOREIGN = (
+    "-scope -par -jc -masterl -dept -mbind -tcon -umask -xd -xdv -rou -rdi -si -petask -row -bamount -bfilter "
+    "-binstance -bsort -bstart -bstop -bstrategy -btype -bunit"
+)
+FOREIGN_OPTIONS = frozenset(_FOREIGN.split())
 
 
 class Word(NamedTuple):
     text: str
     origin: Origin | None = None
-
-
-def takes_value(flag: str) -> bool:
-    return _ARITY.get(flag, 1) > 0
 
 
 def read_options(words: Sequence[Word]) -> tuple[list[Option], list[Word]]:

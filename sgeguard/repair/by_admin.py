@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Callable
 
 from sgeguard.model.change import Change, ClearState, SetAttribute, SetQuotaLimit
@@ -10,9 +10,17 @@ from sgeguard.model.names import fold_hosts, listing
 from sgeguard.model.node import Node
 from sgeguard.model.objects import ASSUMED, QUEUE_LIMITS, split_overrides
 from sgeguard.model.values import number, split_list
-from sgeguard.repair.edits import adding, edit_queue, host_memory, recount_caveat, set_host_values
+from sgeguard.repair.edits import (
+    adding,
+    edit_queue,
+    host_memory,
+    recount_caveat,
+    removing,
+    removing_value,
+    set_host_values,
+)
 from sgeguard.repair.remedy import Remedy
-from sgeguard.rules.case import Case, quota_rule
+from sgeguard.rules.case import Case, quota_rule, shown_value
 from sgeguard.rules.declared import MEMORY_RESOURCES
 from sgeguard.scheduler.limits import GATE
 
@@ -41,6 +49,22 @@ def _in_each_queue(
         yield from _admin(summary.replace("{}", queue), [change], policy)
 
 
+def _second_count(case: Case, hosts: Sequence[str]) -> Iterator[Remedy]:
+    """A cap on a queue or on the whole cluster may go only where the hosts' own counts still guard the hardware."""
+    cluster, name, layer = case.cluster, case.name, case.best.limit.layer
+    on_queues = {item.queue for item in case.cause.shortfalls}
+    affected = [i.host for i in cluster.instances if layer == "global" or i.queue in on_queues]
+    counted = [host for host in affected if name in cluster.hosts[host].values]
+    if name == "slots" or name in QUEUE_LIMITS or not case.best.limit.counter or not set(counted) & set(hosts):
+        return
+    if layer == "queue":
+        yield from _in_each_queue(case, "complex_values", removing_value(name), f"take the cap on {name} off {{}}")
+    elif layer == "global" and cluster.counts_gpus(name):
+        rest = removing_value(name)(cluster.global_host.attributes["complex_values"])
+        change = SetAttribute("exechost", "global", "complex_values", rest)
+        yield from _admin(f"take the cap on {name} off the global host", [change], policy=True)
+
+
 def _resources(case: Case, nodes: Mapping[str, Node]) -> Iterator[Remedy]:
     cluster, name, entry = case.cluster, case.name, case.entry
     if entry is None or entry.assumed or not case.cause.shortfalls:
@@ -49,17 +73,25 @@ def _resources(case: Case, nodes: Mapping[str, Node]) -> Iterator[Remedy]:
     if case.multiplied and (name == cluster.gpu_resource or name == "ram_free"):
         summary = f"count {name} once per job{recount_caveat(cluster)}"
         yield from _admin(summary, [SetAttribute("complex", name, "consumable", "JOB")])
+    if name == cluster.gpu_resource and entry.type == "INT" and entry.relop != "<=":
+        counting = [SetAttribute("complex", name, *setting) for setting in (("relop", "<="), ("consumable", "JOB"))]
+        yield from _admin(f"make {name} an amount, counted once per job{recount_caveat(cluster)}", [*counting])
     if name == cluster.gpu_resource and entry.type != "RSMAP":
         found = {host: nodes[host].usable_gpus or 0 for host in hosts if host in nodes}
         more = {host: count for host, count in found.items() if count > number(cluster.hosts[host].values.get(name))}
         held_back = any(name in cluster.hosts[host].values for host in more)
         changes: list[Change] = [set_host_values(cluster, host, {name: str(count)}) for host, count in more.items()]
         yield from _admin(f"declare the GPUs found on {fold_hosts(more)}", changes, held_back)
+    yield from _second_count(case, hosts)
     if name in MEMORY_RESOURCES and case.best.limit.layer == "nowhere":
         sizes = {host: size for host in hosts if (size := host_memory(cluster, nodes, host))}
         changes = [set_host_values(cluster, host, {name: size}) for host, size in sizes.items()]
         yield from _admin(f"declare the memory of {fold_hosts(sizes)} as {name}", changes)
-    if name in QUEUE_LIMITS and case.best.limit.layer == "queue" and (asked := case.request.value(name)):
+    if (
+        name in QUEUE_LIMITS
+        and case.best.limit.layer == "queue"
+        and (asked := shown_value(cluster, case.request, name))
+    ):
         yield from _in_each_queue(case, name, lambda _: asked, f"raise {name} of {{}} to {asked}")
 
 
@@ -86,6 +118,29 @@ def _access(case: Case) -> Iterator[Remedy]:
             yield from _admin(f"take {owner} off {name}", [change], policy=True)
 
 
+def _projects(case: Case) -> Iterator[Remedy]:
+    project = case.request.project
+    if project and case.best.limit.layer == "queue":
+        if case.best.limit.offered.startswith("xprojects"):
+            yield from _in_each_queue(case, "xprojects", removing(project), f"take {project} off the xprojects of {{}}")
+        else:
+            yield from _in_each_queue(case, "projects", adding(project), f"add {project} to the projects of {{}}")
+
+
+def _lifted(case: Case, attribute: str, letters: str, summary: str) -> Iterator[Remedy]:
+    """Opens a queue by emptying the setting that closed it, for the hosts that the job fits."""
+    for remedy in _in_each_queue(case, attribute, lambda _: "NONE", summary):
+        (change,) = remedy.changes
+        assert isinstance(change, SetAttribute)
+        before = {instance.name: instance.attributes.get(attribute) for instance in case.cluster.instances}
+        after = change.apply(case.cluster).instances
+        opened = tuple(
+            i.name for i in after if i.name in case.cluster.states and i.attributes.get(attribute) != before[i.name]
+        )
+        if opened:
+            yield remedy._replace(changes=(change, *(ClearState(letter, opened) for letter in letters)))
+
+
 def _state(case: Case) -> Iterator[Remedy]:
     names = [f"{item.queue}@{host}" for item in case.cause.shortfalls for host in item.hosts]
     if case.name in _CLEARABLE:
@@ -94,6 +149,11 @@ def _state(case: Case) -> Iterator[Remedy]:
             name for name in names if name in case.cluster.states and letter in case.cluster.states[name].letters
         )
         yield from _admin(f"{verb} {listing(closed, 3)}", [ClearState(letter, closed)] * bool(closed))
+    elif case.name == "calendar":
+        yield from _lifted(case, "calendar", "CD", "take the calendar off {}")
+    elif case.name == "alarm":
+        yield from _lifted(case, "load_thresholds", "a", "lift the load_thresholds of {}")
+        yield from _lifted(case, "suspend_thresholds", "A", "lift the suspend_thresholds of {}")
     elif case.name == "ambiguous":
         for instance in [each for each in case.cluster.instances if each.ambiguous and each.name in names][:1]:
             changes: list[Change] = []
@@ -119,6 +179,8 @@ def admin_remedies(case: Case, nodes: Mapping[str, Node]) -> Iterator[Remedy]:
         )
     elif case.about("access"):
         yield from _access(case)
+    elif case.about("project") and case.cause.shortfalls:
+        yield from _projects(case)
     elif case.about("qtype") and not request.immediate:
         yield from _in_each_queue(case, "qtype", adding("BATCH"), "let {} take batch jobs")
     elif case.about("checkpoint"):

@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator
 
 from sgeguard.model.names import counted
+from sgeguard.model.objects import Complex
 from sgeguard.model.values import number, spell, whole
 from sgeguard.repair.remedy import Remedy
-from sgeguard.rules.case import Case
+from sgeguard.rules.case import Case, shown_value
 from sgeguard.scheduler.admission import usable_projects
 from sgeguard.scheduler.limits import GATE, NO_MASTER
 from sgeguard.scheduler.usage import PADDING_SECONDS
@@ -63,18 +64,31 @@ def _smaller_amount(case: Case) -> float | None:
     return best.free / (case.need / best.limit.need)
 
 
+def _without_residue(amount: float, entry: Complex) -> str:
+    """The amount, rounded down to what a float holds exactly.
+
+    The master adds and subtracts floats, so a request such as 1.3G leaves a trace of itself in the counter, and a
+    later job that needs all of it never starts.
+    """
+    if entry.type == "MEMORY" and math.isfinite(amount) and (megabytes := int(amount) >> 20):
+        return f"{megabytes >> 10}G" if megabytes % 1024 == 0 or megabytes > 10240 else f"{megabytes}M"
+    steps = 8 if entry.type == "DOUBLE" else 1
+    return f"{math.floor(min(amount, 1e15) * steps) / steps:.15g}" if entry.type != "TIME" else entry.spell(amount)
+
+
 def _other_value(case: Case) -> Iterator[Remedy]:
     request, entry = case.request, case.entry
     name = entry.name if entry else case.name
-    asked = request.value(name)
+    asked = shown_value(case.cluster, request, name)
     is_gpu = case.cluster.counts_gpus(name) or bool(GPU_WORD.search(name))
     amount = _smaller_amount(case)
     if entry and amount is not None:
-        amount = math.floor(amount) if entry.type in ("INT", "RSMAP") else amount
+        written = _without_residue(amount, entry)
+        amount = number(written)
         before = number(asked or entry.default)
         if 0 < amount < before:
-            summary = f"ask for {name}={entry.spell(amount)}, not {asked or entry.default}"
-            yield Remedy(summary, 2 + is_gpu - amount / before, request.with_resource(name, entry.spell(amount)))
+            summary = f"ask for {name}={written}, not {asked or entry.default}"
+            yield Remedy(summary, 2 + is_gpu - amount / before, request.with_resource(name, written))
     elif entry and entry.relop == "==" and name != "hostname" and case.about("resource"):
         for value in case.offered[:2]:
             if not is_gpu or not entry.numeric:
@@ -135,6 +149,9 @@ def user_remedies(case: Case) -> Iterator[Remedy]:
     if case.about("project") or (case.about("quota") and request.project):
         for project in usable_projects(case.cluster, request)[:_MOST_CHOICES]:
             yield Remedy(f"run in project {project}", 1.1, request._replace(project=project))
+        without = request._replace(project="")
+        if request.project and not case.cluster.canonical(without).project:
+            yield Remedy(f"leave project {request.project}", 1.4, without)
     if case.about("pe gone", "pe_list", "pe slots", "allocation_rule", "access", "hosts"):
         yield from _other_pes(case)
     yield from _other_queues(case)

@@ -11,9 +11,9 @@ from sgeguard.model.cluster import Cluster
 from sgeguard.model.node import Node
 from sgeguard.model.objects import COMPLEX_COLUMNS, Attributes, join_overrides
 from sgeguard.model.request import Request
-from sgeguard.model.values import join_pairs, number, split_list, split_pairs
+from sgeguard.model.values import number, split_list
 from sgeguard.repair.conf_site import site_names
-from sgeguard.repair.edits import adding, edit_queue, host_memory, recount_caveat, set_host_values
+from sgeguard.repair.edits import adding, edit_queue, host_memory, recount_caveat, removing_value, set_host_values
 from sgeguard.scheduler.eligibility import selects
 
 STARTER_NAME = "sgeguard-assign-gpus"
@@ -120,7 +120,7 @@ class Planner:
             # An equal one goes too: it can hide the host's count from the scheduler (host-count-overlooked).
             excess = [number(i.values[gpu]) - (count or 0) for i, count in zip(offering, counts)]
             if excess and None not in counts and (max(excess) > 0 or min(excess) == 0):
-                change = edit_queue(self.cluster, queue, "complex_values", lambda text: _without(text, gpu))
+                change = edit_queue(self.cluster, queue, "complex_values", removing_value(gpu))
                 self.take(f"Take {gpu} off {queue}, where it counted for each host", change)
 
     def first_queues(self, pe: str) -> None:
@@ -188,8 +188,3 @@ class Planner:
                 f"Start the jobs of {queue} through the GPU assigner",
                 edit_queue(self.cluster, queue, "starter_method", chained),
             )
-
-
-def _without(values: str, name: str) -> str:
-    pairs = split_pairs(values)
-    return join_pairs({key: value for key, value in pairs.items() if key != name}) if name in pairs else values

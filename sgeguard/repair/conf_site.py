@@ -145,7 +145,7 @@ class _Adopter:
         for flag in ("-pe", "-q", "-P"):
             value, line = after.options().get(flag, [""])[0], self.line_of(conf, trial, flag)
             if value != before.options().get(flag, [""])[0] and line and is_writable(value):
-                yield set_option(conf, line, flag, value)
+                yield set_option(conf, line, flag, value or None)
 
     def candidates(self, conf: QueueConf, trial: Trial) -> Iterator[QueueConf]:
         for refusal in trial.refusals:

@@ -10,7 +10,7 @@ from sgeguard.model.change import SetAttribute
 from sgeguard.model.cluster import Cluster
 from sgeguard.model.node import Node
 from sgeguard.model.objects import join_overrides, split_overrides
-from sgeguard.model.values import join_pairs, number, spell, split_list
+from sgeguard.model.values import join_pairs, number, spell, split_list, split_pairs
 
 
 def edit_queue(
@@ -35,6 +35,18 @@ def recount_caveat(cluster: Cluster) -> str:
 
 def adding(name: str) -> Callable[[str], str]:
     return lambda listed: listed if name in split_list(listed) else " ".join((*split_list(listed), name))
+
+
+def removing(name: str) -> Callable[[str], str]:
+    return lambda listed: " ".join(other for other in split_list(listed) if other != name) or "NONE"
+
+
+def removing_value(name: str) -> Callable[[str], str]:
+    def edit(values: str) -> str:
+        pairs = split_pairs(values)
+        return join_pairs({key: value for key, value in pairs.items() if key != name}) if name in pairs else values
+
+    return edit
 
 
 def set_host_values(cluster: Cluster, host: str, values: Mapping[str, str]) -> SetAttribute:

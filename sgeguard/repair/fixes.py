@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -35,13 +34,13 @@ class Release(NamedTuple):
 def release(job: Job, cluster: Cluster, tasks: Sequence[Tasks], failures: Sequence[Failure]) -> Release | None:
     """None where no command can do it."""
     summaries, commands, lasting = [], [], []
-    folders = dict.fromkeys(os.path.dirname(failure.log) for failure in failures if failure.log_folder_missing)
-    if not all(failure.log_folder_missing or failure.exited_100 for failure in failures):
+    folders = dict.fromkeys(failure.missing_folder for failure in failures if failure.missing_folder)
+    if not all(failure.missing_folder or failure.exited_100 for failure in failures):
         return None
     if folders:
         summaries.append(f"create {listing(folders)}")
         commands.append(shlex.join(["mkdir", "-p", "--", *folders]))
-        lasting.append("create the log's directory before submitting, on a disk that the nodes share")
+        lasting.append("create the directory before submitting, on a disk that the nodes share")
     if failures:
         summaries.append("clear the error" if folders else "run it again unchanged")
         commands.append(f"qmod -cj {shlex.quote(job.id)} || [ $? -eq 1 ]")
@@ -87,7 +86,8 @@ def _lasting(before: Request, after: Request, origins: Origins, gpu: str) -> Ite
         yield f"ask for -pe {after.pe} {after.slots} (queue.pl --num-threads {after.slots}), and run that many threads"
     for flag in ("-pe", "-q", "-masterq", "-P"):
         if new.get(flag, [""])[0] != old.get(flag, [""])[0]:
-            yield f"write {flag} {new[flag][0]} in {origins.get(flag) or 'queue.conf or the qsub call'}"
+            what = f"write {flag} {new[flag][0]}" if flag in new else f"drop {flag}"
+            yield f"{what} in {origins.get(flag) or 'queue.conf or the qsub call'}"
 
 
 def _commands(plan: Plan, cluster: Cluster) -> list[str]:
@@ -114,7 +114,11 @@ def _outcome(plan: Plan, cluster: Cluster) -> str:
     if cluster.unseen & {"state", "hosts", "queues"}:
         return "fits what was read"
     hosts = {grant.host for grant in outcome.grants}
-    said = f"starts now; {fold_hosts(hosts)} has room" if hosts else f"queues behind job {listing(outcome.blockers, 3)}"
+    said = (
+        f"starts now; there is room on {fold_hosts(hosts)}"
+        if hosts
+        else f"queues behind job{'s' * (len(outcome.blockers) > 1)} {listing(outcome.blockers, 3)}"
+    )
     return said + ", as far as can be seen" * bool(cluster.unseen)
 
 

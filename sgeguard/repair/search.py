@@ -65,6 +65,25 @@ def _judge(scheduler: Scheduler, request: Request, job: Job | None) -> Outcome:
     return scheduler.judge(request, scheduler.caps(job) if job else ())
 
 
+def _altered(before: Request, after: Request) -> set[str]:
+    names = {name for name, _ in (*before.resources, *after.resources) if before.value(name) != after.value(name)}
+    return names | {field for field, old, new in zip(Request._fields, before, after) if old != new} - {"resources"}
+
+
+def _extended(plan: Plan, remedy: Remedy, original: Request) -> tuple[Remedy, ...]:
+    """A second change to one part of the request takes the place of the first."""
+    parts = _altered(plan.outcome.request, remedy.request) if remedy.request else set()
+    before = original
+    for at, earlier in enumerate(plan.remedies):
+        if earlier.request and _altered(before, earlier.request) == parts:
+            was = "".join(earlier.summary.partition(", not ")[1:]) * (", not " in remedy.summary)
+            summary = remedy.summary.partition(", not ")[0] + was
+            remedy = remedy._replace(summary=summary, cost=max(remedy.cost, earlier.cost))
+            return (*plan.remedies[:at], *plan.remedies[at + 1 :], remedy)
+        before = earlier.request or before
+    return (*plan.remedies, remedy)
+
+
 def _best(plans: list[Plan]) -> list[Plan]:
     """The best that needs no admin, the best that does, and then others; none that merely adds to a better one."""
     ranked: list[Plan] = []
@@ -97,7 +116,7 @@ def find_plans(scheduler: Scheduler, request: Request, job: Job | None, nodes: M
                 continue
             seen.add(key)
             after = plan.scheduler.after(remedy.changes)
-            step = Plan((*plan.remedies, remedy), _judge(after, asked, job), after)
+            step = Plan(_extended(plan, remedy, request), _judge(after, asked, job), after)
             if step.outcome.verdict in enough and may_stall(step.outcome, after.cluster):
                 continue
             if step.outcome.verdict in enough:

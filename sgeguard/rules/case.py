@@ -11,6 +11,7 @@ from sgeguard.model.names import fold_hosts, listing
 from sgeguard.model.objects import Complex, QuotaRule
 from sgeguard.model.report import ERROR, WARNING, Finding
 from sgeguard.model.request import Origins, Request
+from sgeguard.model.values import number
 from sgeguard.rules.rule import found
 from sgeguard.scheduler.causes import Cause, Shortfall
 from sgeguard.scheduler.limits import PER_SLOT, Condition, Counter
@@ -48,11 +49,17 @@ def request_key(cluster: Cluster, condition: Condition) -> str:
     return "-pe" if condition.kind in _PE_KINDS else _FLAGS.get(condition.kind, "-q")
 
 
+def shown_value(cluster: Cluster, request: Request, name: str) -> str | None:
+    """A requested value. The master stores a time as seconds, which nobody would recognise as their own."""
+    entry, value = cluster.complexes.get(name), request.value(name)
+    return entry.spell(number(value)) if entry and entry.type == "TIME" and value and value.isdigit() else value
+
+
 def condition_label(cluster: Cluster, request: Request, condition: Condition, size: int) -> str:
     kind, name = condition
     options = request.options()
     if kind in ("resource", "load"):
-        entry, value = cluster.complexes.get(name), request.value(name)
+        entry, value = cluster.complexes.get(name), shown_value(cluster, request, name)
         times = f" (x {size})" if size > 1 and entry and entry.consumable == "YES" else ""
         asked = f"-l {name}={value}" if value is not None or not entry else f"default {name}={entry.default}"
         return asked + (" now" if kind == "load" else times)
@@ -115,7 +122,7 @@ class Case:
 
     @property
     def best(self) -> Shortfall:
-        return max(self.cause.shortfalls, key=lambda shortfall: shortfall.free)
+        return max(self.cause.shortfalls, key=lambda shortfall: (shortfall.free, bool(shortfall.limit.counter)))
 
     @property
     def need(self) -> float:

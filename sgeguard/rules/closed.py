@@ -13,7 +13,8 @@ def _in_state(case: Case, *names: str) -> bool:
 
 
 def _instances(case: Case) -> str:
-    return f"{case.queues} on {fold_hosts(host for item in case.cause.shortfalls for host in item.hosts)}"
+    hosts = fold_hosts(host for item in case.cause.shortfalls for host in item.hosts)
+    return f"{case.queues} on {hosts}" if hosts else "only with a queue"
 
 
 def _reasons(case: Case, word: str) -> list[str]:

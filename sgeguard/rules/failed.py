@@ -15,6 +15,7 @@ from sgeguard.rules.rule import Findings, found, rule
 class Failure(NamedTuple):
     job: Job
     reason: str
+    cwd_exists: bool | None = None  # on the host where sgeguard ran
 
     @property
     def quoted(self) -> str:
@@ -33,6 +34,18 @@ class Failure(NamedTuple):
     @property
     def log_folder_missing(self) -> bool:
         return self.about_log and bool(re.search(r'": No ', self.reason))
+
+    @property
+    def directory(self) -> str:
+        whole = re.search(r"chdir to (.*): ", self.reason)
+        return whole[1] if whole else self.job.cwd or self.job.home
+
+    @property
+    def missing_folder(self) -> str:
+        """The folder whose creation would mend this. One that exists here is missing only on the node."""
+        if "can't chdir" in self.reason and self.cwd_exists is False:
+            return self.job.cwd
+        return os.path.dirname(self.log) if self.log_folder_missing else ""
 
     @property
     def exited_100(self) -> bool:
@@ -77,12 +90,10 @@ def work_directory(failure: Failure) -> Findings:
     Remedy: Move the work to a shared disk or mount it, then `qmod -cj JOB`.
     """
     if "can't chdir" in failure.reason:
-        whole = re.search(r"chdir to (.*): ", failure.reason)
-        folder = whole[1] if whole else failure.job.cwd or failure.job.home
         advice = f"check that the nodes mount it, then: qmod -cj {failure.job.id}"
-        yield found(
-            ERROR, f"its working directory {folder} cannot be entered on the node", failure.quoted, advice=advice
-        )
+        here = {True: ", though it exists here", False: ", and does not exist here either", None: ""}
+        message = f"its working directory {failure.directory} cannot be entered on the node{here[failure.cwd_exists]}"
+        yield found(ERROR, message, failure.quoted, advice=None if failure.missing_folder else advice)
 
 
 @rule("account-unknown-on-node")

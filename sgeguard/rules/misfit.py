@@ -5,7 +5,7 @@ from __future__ import annotations
 from sgeguard.model.names import counted, listing
 from sgeguard.model.objects import QUEUE_LIMITS
 from sgeguard.model.values import number
-from sgeguard.rules.case import Case, quota_rule
+from sgeguard.rules.case import Case, quota_rule, shown_value
 from sgeguard.rules.rule import Findings, rule
 from sgeguard.scheduler.limits import GATE, NO_MASTER, PER_SLOT
 
@@ -192,7 +192,7 @@ def too_large(case: Case) -> Findings:
         yield case.found(
             f"it needs {what} {_where(case)}, and {_supply(case)}",
             f"{case.name} is counted per slot: {case.amount(limit.need)} x {case.size} slots" * case.multiplied,
-            f"the {limit.layer}'s complex_values has {case.name}={has}",
+            f"the {limit.layer.replace('global', 'global host')}'s complex_values has {case.name}={has}",
         )
 
 
@@ -207,7 +207,7 @@ def over_queue_limit(case: Case) -> Findings:
     Remedy: Ask for less, or use a queue with a higher limit.
     """
     if case.about("resource") and case.name in QUEUE_LIMITS and case.best.limit.layer == "queue":
-        asked = case.request.value(case.name)
+        asked = shown_value(case.cluster, case.request, case.name)
         yield case.found(
             f"it asks for {case.name}={asked}, and the limit in {case.queues} is {listing(case.offered, 3)}"
         )

@@ -10,6 +10,7 @@ from sgeguard.kaldi.shell import Shell, split_words
 from sgeguard.model.job import Job
 from sgeguard.model.request import Origin, Origins, Request
 from sgeguard.model.submission import Submission
+from sgeguard.model.values import parse_number
 from sgeguard.parse.qsub import Word, merge_options, read_options
 from sgeguard.parse.queue_conf import parse_queue_conf
 from sgeguard.rules.site import Site
@@ -41,6 +42,8 @@ def origins_of(site: Site, job: Job) -> Origins:
         for key, value in _parts(submission.request).items():
             full = f"-l {site.cluster.full_name(key[3:])}" if key.startswith("-l ") else key
             fits = re.fullmatch(".*".join(map(re.escape, value.split(_ANY, 3))), asked.get(full, _ANY))
-            if fits and full in asked and key in submission.origins:
+            # The master rewrites a time as seconds.
+            same_amount = parse_number(value) is not None and parse_number(value) == parse_number(asked.get(full, ""))
+            if (fits or same_amount) and full in asked and key in submission.origins:
                 origins[full] = submission.origins[key]
     return origins

@@ -5,7 +5,6 @@ from __future__ import annotations
 from sgeguard.model.cluster import Cluster
 from sgeguard.model.names import fold_hosts
 from sgeguard.model.report import WARNING
-from sgeguard.rules.case import quota_rule
 from sgeguard.rules.rule import Findings, found, rule
 from sgeguard.scheduler.dispatch import Outcome
 from sgeguard.scheduler.faults import miscounted_quota, overlooked_counts
@@ -13,23 +12,28 @@ from sgeguard.scheduler.faults import miscounted_quota, overlooked_counts
 
 @rule("quota-miscounted")
 def quota_miscounted(judged: tuple[Outcome, Cluster]) -> Findings:
-    """The scheduler may refuse this parallel job for a quota that has room.
+    """The scheduler may refuse this job for a quota that has room.
 
-    Why: Son of Grid Engine holds one queue's `hostname` or `h_rt` against every queue on the same quota counter.
-    Whether it does turns on which host is least loaded, so the job can wait for a long time.
+    Why: Under `queues NAME hosts {*}`, Son of Grid Engine gives up on the whole queue at the first host that is full.
+    For a parallel job, it also holds one queue's `hostname` or `h_rt` against all that share a quota counter. Both
+    turn on which host is least loaded, so the job can wait for a long time.
 
-    Example: `-pe smp 2 -l hostname=gpu2` under `limit users {*} to slots=64`, and `qstat -j` says "exceeds limit".
+    Example: `limit queues g.q hosts {*} to slots=8` with one host full; or `-pe smp 2 -l hostname=gpu2` under
+    `limit users {*} to slots=64`. `qstat -j` says "exceeds limit".
 
-    Remedy: Choose hosts and queues with `-q`, as in `-q '*@gpu2'`, so that the others are never tried.
+    Remedy: In the rule, write a list or a group for `{*}`, as in `hosts {@allhosts}`. In the job, choose hosts and
+    queues with `-q`, as in `-q '*@gpu2'`, so that the others are never tried.
     """
-    outcome, cluster = judged
-    if condition := miscounted_quota(outcome, cluster):
-        yield found(
-            WARNING,
-            f"the scheduler may wrongly find quota {quota_rule(cluster, condition)[0].label} exceeded, "
-            "since -l rules out some of the queues that share it",
-            advice="name the queues and hosts that suit it with -q",
+    if miscounted := miscounted_quota(*judged):
+        since, advice = (
+            "-l rules out some of the queues that share it",
+            "name the queues and hosts that suit it with -q",
         )
+        if miscounted.full:
+            since = f"it is used up on {fold_hosts(miscounted.hosts)}, and has {{*}} beside a named queue or host"
+            advice = f"have {{*}} in that rule replaced with a list or a group; until then, {advice}"
+        message = f"the scheduler may wrongly find quota {miscounted.rule.label} exceeded, since {since}"
+        yield found(WARNING, message, advice=advice)
 
 
 @rule("host-count-overlooked")
@@ -44,7 +48,7 @@ def host_count_overlooked(judged: tuple[Outcome, Cluster]) -> Findings:
     Remedy: Keep the count on the hosts alone, and put any cap in a quota. Until then, name a free host with `-q`.
     """
     outcome, cluster = judged
-    if overlooked := list(overlooked_counts(outcome, cluster)):
+    if overlooked := list(overlooked_counts(outcome, cluster, outcome.usage)):
         limit, hosts = overlooked[0].hidden_by, fold_hosts(host for each in overlooked for host in each.hosts)
         holder = limit.counter[1] if limit.counter and limit.layer == "queue" else "the global host"
         meanwhile = [f"; until then, use -q {grant.offer.queue}@{grant.host}" for grant in outcome.grants]

@@ -13,6 +13,7 @@ from sgeguard.model.report import NotChecked
 from sgeguard.model.snapshot import Evidence
 from sgeguard.model.values import split_pairs, whole
 from sgeguard.parse.qsub import file_options
+from sgeguard.scheduler.eligibility import selects
 
 
 def _set(attributes: Attributes, key: str) -> bool:
@@ -51,6 +52,14 @@ def dispatch_gaps(evidence: Evidence, jobs: Sequence[Job]) -> Iterator[NotChecke
                 f"{feature} in {listing(queues)}", "only the state that qstat shows now is taken into account"
             )
     for job in jobs:
+        request = job.request
+        if request.queues and any(
+            selects(cluster, request.master_queues, each) and not selects(cluster, request.queues, each)
+            for each in (cluster.instances if request.master_queues else ())
+        ):
+            yield NotChecked(
+                "queues that only -masterq selects", "whether they take other slots turns on the hosts' order"
+            )
         if _set(cluster.all("pe").get(job.request.pe, {}), "qsort_args"):
             yield NotChecked(f"the qsort_args of PE {job.request.pe}", "that library can rule hosts out")
     if "ENABLE_SUP_GRP_EVAL" in cluster.configuration.get("qmaster_params", ""):

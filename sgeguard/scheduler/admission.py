@@ -151,7 +151,9 @@ def form_refusals(submission: Submission, classic: bool = False) -> Iterator[Ref
         elif flag in _FORMS and not re.fullmatch(_FORMS[flag], values[0]):
             yield Refusal("option", flag, values[0], "malformed")
     if request.pe and not all(sizes.start for sizes in parse_slot_ranges(request.slots) or [range(0)]):
-        yield Refusal("option", "-pe", request.slots, "malformed")
+        yield Refusal("option", "-pe", request.slots, f"{request.pe} {request.slots} needs a slot count above 0")
+    if classic and whole(submission.last("-tc")) and submission.last("-t") is None:
+        yield Refusal("option", "-tc", "-tc", "needs -t")
     if request.master_queues and not request.pe:
         yield Refusal("option", "-masterq", "-masterq", "needs -pe")
     name = submission.last("-N") or basename("".join(submission.script.split()[:1]))

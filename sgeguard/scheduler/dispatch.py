@@ -100,9 +100,6 @@ class Scheduler:
     def lasting_offers(self, request: Request) -> list[Offers]:
         return [self.market.offers(request, pe, live=False) for pe in self._pes(request)]
 
-    def could_ever_run(self, request: Request) -> bool:
-        return any(Placer(IDLE).place(offers) for offers in self.lasting_offers(request))
-
     def _under(self, request: Request, pe: tuple[str, Attributes], caps: tuple[Limit, ...], host: str) -> Outcome:
         usage = self.market.usage
         lasting = self.market.offers(request, pe, False, tuple(cap for cap in caps if cap.counting == GATE))

@@ -1,4 +1,4 @@
-"""Where Son of Grid Engine may keep a parallel job waiting although it fits.
+"""Where Son of Grid Engine may keep a job waiting although it fits.
 
 Each fault turns on the order in which hosts are visited, which moves with their load. So the verdict stands.
 """
@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sgeguard.model.cluster import Cluster
+from sgeguard.model.objects import QuotaRule
 from sgeguard.scheduler.dispatch import Outcome
-from sgeguard.scheduler.limits import GATE, PER_JOB, Condition, HostKind, Key, Limit, QueueOffer
+from sgeguard.scheduler.limits import GATE, MASTER_ALONE, PER_JOB, HostKind, Limit, QueueOffer
 from sgeguard.scheduler.placement import Placer, left
-from sgeguard.scheduler.usage import IDLE
+from sgeguard.scheduler.quotas import matching_rules
+from sgeguard.scheduler.usage import IDLE, Usage
 
 
 class Overlooked(NamedTuple):
@@ -22,36 +24,65 @@ class Overlooked(NamedTuple):
     hidden_by: Limit
 
 
-def _exposed(outcome: Outcome, cluster: Cluster) -> bool:
-    return cluster.classic and bool(outcome.request.pe) and not outcome.never
+class Miscounted(NamedTuple):
+    """A quota rule that fails on some hosts: because it is `full` there, or else because of the job's -l."""
+
+    rule: QuotaRule
+    hosts: tuple[str, ...]
+    full: bool
 
 
-def miscounted_quota(outcome: Outcome, cluster: Cluster) -> Condition | None:
-    """A quota that may wrongly be found full.
+def _covers_all(rule: QuotaRule, scope: str) -> bool:
+    entries = rule.filters[scope].entries if scope in rule.filters else ("*",)
+    return "*" in entries and not any(entry.startswith("!") for entry in entries)
 
-    The scheduler tests a queue's own values, such as hostname or h_rt, while it sizes a quota counter, and keeps a
-    failure for every other queue instance on that counter.
-    """
-    poisoned: dict[tuple[Key, Condition], None] = {}
+
+def _shared_fate(rule: QuotaRule, counter: str, queue: str, host: str) -> tuple[object, ...]:
+    """What the scheduler gives up on when a rule fails in one instance. It mistakes `{*}` for a plain `*`."""
+    each_queue, each_host = (scope in rule.filters and rule.filters[scope].each for scope in ("queues", "hosts"))
+    every_queue, every_host = _covers_all(rule, "queues"), _covers_all(rule, "hosts")
+    if every_queue == every_host:
+        return counter, each_host and host
+    return rule.label, (each_queue and queue) if every_host else (each_host and host)
+
+
+def _fails_on_own_values(queue: QueueOffer) -> bool:
+    """Whether an instance gets as far as the quotas, where a parallel job's hostname or h_rt is tested again."""
+    gates = [(limit.layer, limit.condition.kind) for limit in queue.limits if limit.counting == GATE]
+    return ("queue", "resource") in gates and set(gates) <= {("queue", "resource"), ("nowhere", "resource")}
+
+
+def miscounted_quota(outcome: Outcome, cluster: Cluster) -> Miscounted | None:
+    """A quota whose failure in one place may be held against a place where the job fits."""
+    request, offers = outcome.request, outcome.offers
+    if not (cluster.classic and cluster.quotas) or outcome.never or request.reservation:
+        return None
+    failures: dict[tuple[object, ...], Miscounted] = {}
     needed = set()
-    for kind in outcome.offers.kinds if _exposed(outcome, cluster) else ():
+    for kind in offers.kinds:
+        host = kind.hosts[0]
         for queue in kind.queues:
-            gates = [limit for limit in queue.limits if limit.counting == GATE]
-            counters = [(x.key(kind.hosts[0]), x.condition) for x in queue.limits if x.layer == "quota" and x.counter]
-            if not gates:
-                needed.update(counters)
-            elif all((gate.layer, gate.condition.kind) == ("queue", "resource") for gate in gates):
-                poisoned.update(dict.fromkeys(counters))
-    return next((counter[1] for counter in poisoned if counter in needed), None)
+            open_ = not any(limit.counting == GATE for limit in queue.limits)
+            for rule, counter, _ in matching_rules(cluster, request, offers.pe, queue.queue, host):
+                fate = _shared_fate(rule, counter, queue.queue, host)
+                own = (x for x in queue.limits if x.counter and x.counter[:2] == ("quota", counter))
+                full = any(left(limit, host, outcome.usage) < limit.need for limit in own)
+                if offers.pe and _fails_on_own_values(queue):
+                    failures.setdefault(fate, Miscounted(rule, kind.hosts, False))
+                elif full and open_:
+                    failures.setdefault(fate, Miscounted(rule, kind.hosts, True))
+                elif open_:
+                    needed.add(fate)
+    return next((failure for fate, failure in failures.items() if fate in needed), None)
 
 
-def overlooked_counts(outcome: Outcome, cluster: Cluster) -> Iterator[Overlooked]:
+def overlooked_counts(outcome: Outcome, cluster: Cluster, usage: Usage) -> Iterator[Overlooked]:
     """Hosts that the scheduler may choose on every run, and the master then refuse.
 
     It takes a host's exhausted JOB consumable for one that the host does not define, so another layer's count passes.
     """
-    usage = outcome.usage
-    for kind in outcome.offers.kinds if _exposed(outcome, cluster) and not outcome.blocked else ():
+    exposed = cluster.classic and outcome.request.pe and not (outcome.never or outcome.blocked)
+    for kind in outcome.offers.kinds if exposed else ():
         for queue in kind.queues:
             counts = [x for x in queue.limits if x.counting == PER_JOB and x.condition.kind == "resource"]
             roomy = {x.condition: x for x in counts if left(x, kind.hosts[0], usage) >= x.need}
@@ -68,5 +99,10 @@ def overlooked_counts(outcome: Outcome, cluster: Cluster) -> Iterator[Overlooked
 
 
 def may_stall(outcome: Outcome, cluster: Cluster) -> bool:
-    overlooked = outcome.verdict == "runnable" and any(overlooked_counts(outcome, cluster))
-    return overlooked or miscounted_quota(outcome, cluster) is not None
+    """Whether the outcome is too unsure for a fix. A job that queues is held only to the faults that last."""
+    overlooked = any(overlooked_counts(outcome, cluster, IDLE if outcome.busy else outcome.usage))
+    miscounted = miscounted_quota(outcome, cluster)
+    # A queue that only -masterq selects takes other slots, or not, by the order of the hosts.
+    grants = outcome.grants or Placer(IDLE).place(outcome.offers) or ()
+    strays = any(limit.counting == MASTER_ALONE for grant in grants[1:] for limit in grant.offer.limits)
+    return overlooked or strays or bool(miscounted and not (miscounted.full and outcome.busy))

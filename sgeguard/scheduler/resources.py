@@ -11,7 +11,7 @@ from sgeguard.model.objects import QUEUE_LIMITS, STATIC_LOADS, Complex, Host, In
 from sgeguard.model.request import Request
 from sgeguard.model.values import number, whole
 from sgeguard.parse.expression import matches
-from sgeguard.scheduler.limits import CEILING, COUNTING, GATE, NO_MASTER, PER_JOB, PER_SLOT, Condition, Limit
+from sgeguard.scheduler.limits import CEILING, COUNTING, GATE, NO_MASTER, PER_HOST, PER_JOB, PER_SLOT, Condition, Limit
 from sgeguard.scheduler.quotas import limit_on, matching_rules
 from sgeguard.scheduler.usage import consumption
 
@@ -74,6 +74,9 @@ class ResourceMatcher:
 
     def _counted(self, condition: Condition, layer: Layer, name: str, capacity: float, local: bool) -> Limit:
         counting = PER_SLOT if name == "slots" else COUNTING.get(self.cluster.complexes[name].consumable, PER_SLOT)
+        # A default is taken once, but must be free on each of the job's hosts.
+        if counting == PER_JOB and name not in self.asked and layer.name in ("host", "queue"):
+            counting = PER_HOST
         counter = (layer.name, layer.holder, name)
         return Limit(condition, layer.name, counting, self.amounts[name], capacity, counter, local)
 

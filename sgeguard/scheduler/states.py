@@ -58,7 +58,8 @@ class States:
 
     def _hidden_alarms(self, host: Host, instance: Instance) -> Iterator[Limit]:
         """qstat leaves load adjustments out, so new jobs can overload a queue unseen, until enough of them end."""
-        for name, threshold in split_pairs(instance.attributes.get("load_thresholds")).items():
+        thresholds = (split_pairs(instance.attributes.get(key)) for key in ("load_thresholds", "suspend_thresholds"))
+        for name, threshold in (pair for pairs in thresholds for pair in pairs.items()):
             load, entry = self._load(host, name), self.cluster.complexes.get(name)
             if load and entry and entry.numeric and not entry.consumed and name in self.adjustments:
                 step, fresh = self._step(host, name), self._fresh_slots.get(host.name, 0)

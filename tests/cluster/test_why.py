@@ -32,12 +32,21 @@ def test_errors_and_their_fixes(grid):
     sites.sound(grid)
     no_folder = grid.sh("qsub -terse -b y -j y -cwd -o 'new dir/log' /bin/sleep 900", "alice").strip()
     killed = grid.submit(script="[ -e again ] && sleep 900; touch again; exit 100")
-    lost = grid.submit("-wd /nowhere")
+    lost = grid.submit(f"-wd {grid.root}/alice/gone")
     assert eventually(lambda: all("E" in state for state in grid.states().values()))
     jobs = grid.guard("why", no_folder, killed, lost)["jobs"]
     assert [codes(job) for job in jobs] == [["log-not-writable"], ["exited-100"], ["work-directory-unusable"]]
     assert first_fix_starts(grid, no_folder)
     assert first_fix_starts(grid, killed)
+    assert first_fix_starts(grid, lost)
+
+
+def test_a_time_is_traced_to_the_defaults_file_although_the_master_rewrites_it(grid):
+    sites.sound(grid)
+    grid.sh("qconf -rattr queue h_rt 12:0:0 all.q g.q")
+    grid.write(".sge_request", "# mine\n-l h_rt=100:0:0\n")
+    (finding,) = grid.guard("why", grid.submit())["jobs"][0]["findings"]
+    assert (finding["line"], "h_rt=100:00:00" in finding["message"]) == (2, True)
 
 
 def test_closed_queues_and_operator_holds(grid):

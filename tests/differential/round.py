@@ -11,7 +11,7 @@ from tests.grid import eventually
 
 _SAVE = """rm -rf saved; mkdir saved; cd saved; qconf -sc >c; qconf -srqs >rqs || :; qconf -sconf >global
 for q in $(qconf -sql); do qconf -sq $q >q.$q; done; for p in $(qconf -spl); do qconf -sp $p >p.$p; done
-for h in $(qconf -sel); do qconf -se $h | grep -Ev '^(load_values|processors)' >e.$h; done
+for h in global $(qconf -sel); do qconf -se $h | grep -Ev '^(load_values|processors)' >e.$h; done
 for u in only_alice bobs_group; do qconf -su $u >u.$u; done"""
 _RESTORE = """cd saved; qconf -Mc c || :; [ ! -s rqs ] || qconf -Mrqs rqs; qconf -Mconf global
 for f in q.* p.* e.* u.*; do qconf -M${f%%.*} $f; done"""
@@ -162,6 +162,9 @@ class Round:
             self.counts.update(f"code {code}" for code in _codes(job))
             self.expect(job["report"]["verdict"], job["report"]["verdict"] == "runnable", self.starts(job), job)
             self.try_fixes(job)
+            if job["report"]["verdict"] in ("never", "blocked") and not job["report"]["fixes"]:
+                self.counts["stuck jobs without a fix"] += 1
+                print("NOFIX", job["options"], [(f["message"]) for f in job["report"]["findings"]])
         # The test sensor reports constants, so ending jobs cannot raise its values as it would a real one's.
         by_verdict["busy"] = [job for job in by_verdict["busy"] if "load-value-too-low" not in _codes(job)]
         for job in by_verdict["busy"]:

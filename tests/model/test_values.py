@@ -6,7 +6,15 @@ from hypothesis import strategies as st
 
 from sgeguard.model.names import fold_hosts
 from sgeguard.model.objects import join_overrides, split_overrides
-from sgeguard.model.values import parse_number, parse_slot_ranges, spell, spell_tasks, split_pairs, task_ranges
+from sgeguard.model.values import (
+    parse_number,
+    parse_slot_ranges,
+    spell,
+    spell_slot_ranges,
+    spell_tasks,
+    split_pairs,
+    task_ranges,
+)
 
 
 @pytest.mark.parametrize(
@@ -47,3 +55,8 @@ def test_resource_maps_keep_their_spaces_and_brackets():
 
 def test_hosts_fold_into_ranges():
     assert fold_hosts(["gpu2", "gpu1", "gpu4", "head", "n09.lan", "n10.lan"]) == "gpu[1-2,4], head, n[09-10].lan"
+
+
+@pytest.mark.parametrize(("stored", "typed"), [("3-6:3", "3,6"), ("5-9999999", "5-"), ("2-4,8", "2-4,8"), ("x", "x")])
+def test_slot_ranges_are_written_as_qalter_takes_them(stored, typed):
+    assert spell_slot_ranges(stored) == typed

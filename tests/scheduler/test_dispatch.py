@@ -197,3 +197,52 @@ def test_dependency_cycles_and_long_chains():
     doctor = Doctor(Site(seen), seen)
     assert doctor.report(cycle[0]).summary.endswith("its dependencies form a cycle: 1 -> 2 -> 3 -> 1.")
     assert "Job 10 (work) can never start: it needs 3 GPUs" in doctor.report(chain[-1]).summary
+
+
+def test_one_full_host_shuts_a_queue_under_a_quota_for_each_host():
+    full = [running(1, "", "g.q@gpu1=2")]
+    for hosts, codes in (("{*}", ["quota-miscounted"]), ("{gpu1,gpu2}", [])):
+        report = diagnose("-q g.q", quota("q", f"queues g.q hosts {hosts} to slots=2"), jobs=full)
+        assert (report.verdict, [finding.code for finding in report.findings]) == ("runnable", codes)
+
+
+def test_a_default_per_job_must_be_free_on_every_host():
+    spread = [pe("mpi", allocation_rule=1), queue("g.q", pe_list="mpi"), "ram_free rf MEMORY <= YES JOB 1G 0\n"]
+    assert diagnose("-pe mpi 2", *spread, host("gpu2", "ram_free=0")).verdict == "never"
+    assert diagnose("-pe mpi 2 -l ram_free=1G", *spread, host("gpu2", "ram_free=0")).verdict == "runnable"
+
+
+def both(**attributes):
+    return [queue(name, **attributes) for name in ("all.q", "g.q")]
+
+
+def states(letter):
+    return {f"{name}@gpu{n}": letter for name in ("all.q", "g.q") for n in (1, 2)}
+
+
+@pytest.mark.parametrize(
+    ("options", "changes", "letter", "command"),
+    [
+        ("", both(load_thresholds="np_load_avg=0"), "a", "qconf -rattr queue load_thresholds NONE all.q"),
+        ("", both(calendar="shut"), "D", "qconf -rattr queue calendar NONE all.q"),
+        ("-l gpu=1", both(complex_values="gpu=0"), "", "qconf -rattr queue complex_values NONE all.q"),
+        ("-l gpu=1", [host("global", "gpu=0")], "", "qconf -dattr exechost complex_values gpu=0 global"),
+        ("-P asr", both(xprojects="asr"), "", "qconf -rattr queue xprojects NONE all.q"),
+    ],
+)
+def test_a_fix_that_lifts_a_setting_says_that_it_loosens_policy(options, changes, letter, command):
+    assert ("admin", True, [command]) in fixes(options, *changes, states=states(letter))
+
+
+def test_a_count_stays_on_a_queue_whose_hosts_have_none():
+    assert fixes("-l gpu=1", *both(complex_values="gpu=0"), host("gpu1", "NONE"), host("gpu2", "NONE")) == []
+
+
+def test_a_fix_asks_for_whole_megabytes():
+    per_slot = ["ram_free rf MEMORY <= YES YES 0 0\n"]
+    assert ("user", False, ["qalter -l ram_free=5461M 9"]) in fixes("-pe smp 3 -l ram_free=20G", *per_slot)
+
+
+def test_a_fix_names_each_change_once():
+    report = diagnose("-q g.q -pe smp 20", quota("q", "users {*} to slots=3"))
+    assert report.fixes[0].summary == "run with 3 slots, not 20"
