@@ -81,7 +81,9 @@ class Planner:
             row = dict(zip(COMPLEX_COLUMNS, (name, name, kind, "<=", "YES", "JOB", "0", "0")))
             extras = {key: value for key, value in model.items() if key not in row}
             self.take(f"Define {name}, counted once per job", AddObject("complex", name, {**row, **extras}))
-        elif entry.consumable in ("NO", "YES") and entry.type != "RSMAP":
+        elif entry.consumable in ("NO", "YES") and entry.type in (kind, "DOUBLE", "BOOL"):
+            if entry.type == "BOOL":
+                self.take(f"Make {name} a number", SetAttribute("complex", name, "type", kind))
             if entry.relop != "<=":
                 self.take(f"Treat {name} as an amount", SetAttribute("complex", name, "relop", "<="))
             purpose = f"Count {name} once per job, whatever its threads{recount_caveat(self.cluster)}"
@@ -91,9 +93,10 @@ class Planner:
         cluster, gpu = self.cluster, self.cluster.gpu_resource
         values, cards = cluster.hosts[host].values, self.cards(host)
         entry = cluster.complexes.get(gpu)
-        if cards is not None and entry and entry.type != "RSMAP":
-            # A host that declares fewer than it has holds cards back on purpose.
-            undeclared = gpu not in values and (cards or gpu in cluster.global_host.values)
+        if cards is not None and entry and entry.type in ("INT", "DOUBLE"):
+            # A host that declares fewer than it has holds cards back on purpose; a former `true` is no count.
+            uncounted = values.get(gpu, "true").lower() == "true"
+            undeclared = uncounted and (cards or gpu in cluster.global_host.values)
             if undeclared or number(values.get(gpu)) > cards:
                 yield gpu, str(cards)
         memory = host_memory(cluster, self.nodes, host)

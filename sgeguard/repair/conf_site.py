@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sgeguard import assets
 from sgeguard.model.cluster import Cluster
 from sgeguard.model.request import Request
+from sgeguard.model.values import whole
 from sgeguard.parse.queue_conf import Line, QueueConf, parse_queue_conf
 from sgeguard.repair.by_user import GPU_WORD, user_remedies
 from sgeguard.repair.conf_lines import (
@@ -22,7 +23,7 @@ from sgeguard.repair.conf_lines import (
 )
 from sgeguard.rules.case import Case
 from sgeguard.rules.conf_rules import first_defaults
-from sgeguard.rules.fit import Fit, invaded_queues, not_requested, spanning_pes
+from sgeguard.rules.fit import Fit, invaded_queues, not_requested, spanning_pes, taken_by_default
 from sgeguard.rules.trials import STANDARD_CALLS, Bench, Trial
 from sgeguard.scheduler.admission import Refusal
 
@@ -53,7 +54,9 @@ def site_names(cluster: Cluster | None) -> Names:
     for_cpus = [queue for queue in hosts if queue not in for_gpus]
     listed = " ".join(queue.get("pe_list", "") for queue in cluster.all("queue").values())
     pes = [
-        name for name, pe in cluster.all("pe").items() if pe.get("allocation_rule") == "$pe_slots" and is_writable(name)
+        name
+        for name, pe in cluster.all("pe").items()
+        if pe.get("allocation_rule") == "$pe_slots" and whole(pe.get("slots"), 2) > 1 and is_writable(name)
     ]
     offered = {name for values in cluster.complex_values for name in values}
     counted = [
@@ -80,6 +83,16 @@ def stock_config(names: Names, path: str) -> QueueConf:
         cpu_queues=quote(",".join(names.cpu_queues)) if names.gpu_queues and names.cpu_queues else "",
     )
     return parse_queue_conf(text, path)
+
+
+def _rule_for_cpu_jobs(conf: QueueConf) -> tuple[QueueConf, Line]:
+    """The config with `default gpu=0` and `option gpu=0`, added where missing, and that rule."""
+    lines = [line.raw for line in conf.lines]
+    at = conf.rules("gpu")[0].number - 1 if conf.rules("gpu") else len(lines)
+    lines[at:at] = ["option gpu=0"] * all(line.value != "0" for line in conf.rules("gpu"))
+    lines[at:at] = ["default gpu=0"] * all(line.name != "gpu" for line in first_defaults(conf))
+    ready = with_lines(conf, lines)
+    return ready, [line for line in ready.rules("gpu") if line.value == "0"][-1]
 
 
 class _Adopter:
@@ -184,14 +197,11 @@ class _Adopter:
             yield from (set_option(conf, threads, "-pe", pe) for pe in self.names.pes)
         invaded, others = invaded_queues(fit)
         if invaded and all(map(is_writable, others)) and not fit.trial().request.queues:
-            lines = [line.raw for line in conf.lines]
-            at = conf.rules("gpu")[0].number - 1 if conf.rules("gpu") else len(lines)
-            lines[at:at] = ["option gpu=0"] * all(line.value != "0" for line in conf.rules("gpu"))
-            lines[at:at] = ["default gpu=0"] * all(line.name != "gpu" for line in first_defaults(conf))
-            ready = with_lines(conf, lines)
-            plain = [line for line in ready.rules("gpu") if line.value == "0"][-1]
-            edited = set_option(ready, plain, "-q", ",".join(others))
+            edited = set_option(*_rule_for_cpu_jobs(conf), "-q", ",".join(others))
             yield from [edited] * bool(self.bench.attempt(edited, ()).request.queues)
+        if taken_by_default(fit):
+            edited = set_resource(*_rule_for_cpu_jobs(conf), self.names.gpu, (self.names.gpu, "0"))
+            yield from [edited] * (not taken_by_default(Fit(edited, self.bench, self.cluster)))
 
 
 def adopt_site(conf: QueueConf, bench: Bench, cluster: Cluster) -> QueueConf:

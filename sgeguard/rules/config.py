@@ -8,12 +8,13 @@ from sgeguard.kaldi.queuepl import RecipeCall
 from sgeguard.model.names import listing
 from sgeguard.model.report import WARNING, Finding
 from sgeguard.parse.queue_conf import QueueConf
-from sgeguard.rules import fit, unmeant
+from sgeguard.rules import closed, fit, unmeant
 from sgeguard.rules.conf_rules import KINDS, flag
 from sgeguard.rules.rule import apply_all
-from sgeguard.rules.trials import GPU, STANDARD_CALLS, THREADS, Bench, Trial
+from sgeguard.rules.trials import GPU, PLAIN, STANDARD_CALLS, THREADS, Bench, Trial
 
 _MOST_OWN_CALLS = 50
+_NEEDS_AN_ADMIN = {each.code for each in (closed.unreachable, closed.disabled, closed.in_error, closed.ambiguous)}
 
 
 def own_calls(conf: QueueConf) -> list[tuple[str, ...]]:
@@ -53,8 +54,20 @@ def request_findings(conf: QueueConf, bench: Bench) -> Iterator[Finding]:
                 yield found._replace(severity=WARNING) if combined or words not in STANDARD_CALLS else found
 
 
+def _closed_queues(conf: QueueConf, bench: Bench) -> Iterator[Finding]:
+    """A sound request that waits until someone opens a queue. Load and reservations pass by themselves."""
+    seen = set()
+    for trial in (bench.attempt(conf, words) for words in (PLAIN, GPU)):
+        outcome = trial.judgement.outcome
+        for finding in bench.findings(trial, conf) if outcome and outcome.verdict == "blocked" else ():
+            if finding.code in _NEEDS_AN_ADMIN and finding.message not in seen:
+                seen.add(finding.message)
+                message = f"{trial.label} cannot start now: {finding.message}"
+                yield finding._replace(severity=WARNING, message=message, file=None, line=None)
+
+
 def site_findings(conf: QueueConf, bench: Bench) -> list[Finding]:
-    findings = list(request_findings(conf, bench))
+    findings = [*request_findings(conf, bench), *_closed_queues(conf, bench)]
     if bench.site and bench.site.cluster.instances:
         more = apply_all(fit.RULES, fit.Fit(conf, bench, bench.site.cluster))
         findings += (item._replace(source=conf.lines[item.line - 1].raw) if item.line else item for item in more)

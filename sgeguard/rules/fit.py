@@ -11,6 +11,7 @@ from sgeguard.model.cluster import Cluster
 from sgeguard.model.names import counted, listing
 from sgeguard.model.report import ERROR, NOTE, WARNING
 from sgeguard.model.request import Origin
+from sgeguard.model.values import number
 from sgeguard.parse.queue_conf import QueueConf
 from sgeguard.rules.rule import Findings, found, rule
 from sgeguard.rules.trials import GPU, MEMORY, PLAIN, THREADS, Bench, Trial
@@ -129,6 +130,23 @@ def not_requested(fit: Fit) -> Findings:
         yield found(WARNING, message, at=fit.rule_at("gpu"), advice=f"add -l {name}=$0")
 
 
+@rule("gpu-taken-by-default")
+def taken_by_default(fit: Fit) -> Findings:
+    """The GPU resource has a default above 0, so jobs that do not mention it take a card too.
+
+    Why: A host then runs only as many CPU jobs as it has GPUs, and GPU jobs wait beside idle cards.
+
+    Example: `qconf -sc` shows `gpu g INT <= YES JOB 1 0`.
+
+    Remedy: `option gpu=0 -l gpu=0`, which `sgeguard fix` writes; or have the default set to 0.
+    """
+    entry, trial = fit.cluster.complexes.get(fit.cluster.gpu_resource), fit.trial()
+    unasked = entry and trial.submission and trial.request.value(entry.name) is None
+    if entry and unasked and entry.consumed and number(entry.default) and fit.gpus_offered:
+        message = f"{entry.name} has the default {entry.default}, so CPU jobs take a GPU each"
+        yield found(WARNING, message, at=fit.rule_at("gpu"), advice=f"add -l {entry.name}=0 to `option gpu=0`")
+
+
 def invaded_queues(fit: Fit) -> tuple[list[str], list[str]]:
     """The GPU rule's queues that CPU jobs can also fill, and the others open to CPU jobs."""
     for_gpus = fit.queues_for(GPU) if fit.trial(*GPU).request.queues else []
@@ -207,4 +225,12 @@ def largest_request(fit: Fit) -> Findings:
         yield found(NOTE, f"one job can get at most {', '.join(capped)}")
 
 
-RULES = (not_consumable, counted_per_slot, not_requested, cpu_jobs_in_gpu_queue, spans_hosts, largest_request)
+RULES = (
+    not_consumable,
+    counted_per_slot,
+    not_requested,
+    taken_by_default,
+    cpu_jobs_in_gpu_queue,
+    spans_hosts,
+    largest_request,
+)

@@ -48,6 +48,7 @@ def test_a_config_from_another_site_takes_this_ones_names_and_keeps_the_rest():
         OTHER_SITE,
         bench(),
         bench("gpu g INT <= FORCED JOB 0 0\n"),
+        bench("gpu g INT <= YES JOB 1 0\n"),
         bench("name asr\nacl NONE\n", queue("all.q", projects="asr"), queue("g.q", projects="asr")),
     ],
 )

@@ -98,6 +98,8 @@ def test_what_only_looks_odd_is_left_alone(config):
         (conf(), [queue("g.q", pe_list="NONE")], [("pe-not-in-queue", 4)]),
         (conf(), ["gpu g INT <= YES NO 0 0\n"], [("gpu-not-consumable", 9)]),
         (conf(), ["gpu g INT <= YES YES 0 0\n"], [("resource-counted-per-slot", 9)]),
+        (conf(), ["gpu g INT <= YES JOB 1 0\n"], [("gpu-taken-by-default", 9)]),
+        (conf("-q all.q", "-q all.q -l gpu=0"), ["gpu g INT <= YES JOB 1 0\n"], []),
         (conf(), [pe("smp", allocation_rule="$fill_up")], [("pe-spans-hosts", 4)]),
         (conf(" -q all.q", ""), [], [("cpu-jobs-in-gpu-queue", 8)]),
         (conf(GPU_RULE, "option gpu=1 -q g.q"), [], [("gpu-not-requested", 9)]),
@@ -111,6 +113,11 @@ def test_config_against_cluster(config, changes, expected):
 @pytest.mark.parametrize("slip", [("smp $0", "smp $1"), (",ram_free", ", ram_free"), ("gpu=$0", "gpu = $0")])
 def test_fix_restores_what_was_meant(slip):
     assert corrected(conf(*slip), OFFLINE).text == SOUND_CONF
+
+
+@pytest.mark.parametrize(("state", "expected"), [("d", [("queue-disabled", None)]), ("a", [])])
+def test_a_closed_gpu_queue_is_reported_unless_it_opens_by_itself(state, expected):
+    assert found(conf(), bench(states={"g.q@gpu1": state, "g.q@gpu2": state})) == expected
 
 
 def test_the_most_that_fits_is_stated():
