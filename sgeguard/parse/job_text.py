@@ -10,6 +10,8 @@ from sgeguard.model.snapshot import Piece
 from sgeguard.model.values import spell_slot_ranges, split_list, split_pairs, whole
 from sgeguard.parse.times import parse_time
 
+# Such a failure puts the queue in error, and the job back in line with its reason still on it.
+_BLAMES_QUEUE = re.compile(r"exit_status of (prolog|epilog|pe_st\w+) = (?!100\b)\d")
 JOB_FIELD = re.compile(
     r"\s*(error reason|scheduling info|parallel environment|job-array tasks|maximum concurrency|resource map"
     r"|(?:master |slave )?(?:hard|soft) \w+_list|[a-z][a-z_]*(?: \(req\))?)(?:\s+(\d+))?:(?:\s+|$)(.*)"
@@ -63,7 +65,8 @@ def _job(lines: list[str], utc_offset: int) -> Job:
     )
     said = fields.get(("scheduling_info", ""), [])
     errors = by_task("error_reason")
-    states = {**dict.fromkeys(errors, "Eqw"), **dict.fromkeys(by_task("usage"), "r"), **by_task("job_state")}
+    failed = {task: "qw" if _BLAMES_QUEUE.search(reason) else "Eqw" for task, reason in errors.items()}
+    states = {**failed, **dict.fromkeys(by_task("usage"), "r"), **by_task("job_state")}
     tasks = []
     for task, state in states.items():
         granted = split_pairs(by_task("exec_queue_list").get(task)).items()

@@ -52,7 +52,10 @@ def disabled(case: Case) -> Findings:
     Remedy: Once the reason is gone: `qmod -e QUEUE`, or `qmod -us QUEUE`.
     """
     if _in_state(case, "disabled", "suspended", "orphaned"):
-        yield case.found(f"it fits {_instances(case)}, which is {case.name}")
+        names = (f"{item.queue}@{host}" for item in case.cause.shortfalls for host in item.hosts)
+        by_others = case.name == "suspended" and all("s" not in case.cluster.states[name].letters for name in names)
+        why = "it is subordinate to another queue, and resumes when that one's jobs end" * by_others
+        yield case.found(f"it fits {_instances(case)}, which is {case.name}", why)
 
 
 @rule("queue-in-error")

@@ -76,6 +76,12 @@ def test_one_queue_of_perhaps_many_settles_nothing(cli, tmp_path):
             "is refused: No complex is called gpu. qconf -sc lists those that exist.",
         ),
         ("Output of qsub was: sh: 1: qsub: not found", "rejected", "not on the PATH"),
+        (
+            "job_number: 3\nowner: a\nerror reason 1: 01/05/2026 [0:7]: exit_status of prolog = 1\n"
+            'scheduling info: queue instance "g.q@n1" dropped because it is temporarily not available',
+            "unknown",
+            "g.q@n1 is unreachable, in error",
+        ),
         ("Output of qsub was: something new", "rejected", "qsub refused"),
         (
             "queue.pl: Command line option gpu not described in conf/queue.conf (or value '1' not allowed)",
