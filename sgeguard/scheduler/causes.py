@@ -59,9 +59,13 @@ class Cause:
             single = Offers("", 1, int(self.offers.one_host), (HostKind(kind.hosts, (queue,)),))
             return bool(placer.contributing(single))
 
-        return [
-            (kind, queue) for kind in placer.contributing(self.offers) for queue in kind.queues if usable(kind, queue)
-        ]
+        kinds = placer.contributing(self.offers)
+        alone = [(kind, queue) for kind in kinds for queue in kind.queues if usable(kind, queue)]
+        if any(limit.condition == self.condition for _, queue in alone for limit in queue.limits):
+            return alone
+        # It is in a queue that cannot hold the master, but that the other slots need.
+        granted = {(grant.host, grant.offer) for grants in placer.placements(self.offers) for grant in grants}
+        return [(kind, queue) for kind in kinds for queue in kind.queues if (kind.hosts[0], queue) in granted]
 
     @cached_property
     def hosts(self) -> list[str]:

@@ -3,6 +3,8 @@
 from datetime import datetime, timedelta
 
 NODES = ("n1", "n2", "n3", "m4")
+GROUPS = {"@front": "n1 n2", "@back": "n2 n3", "@every": "@front @back m4"}
+PROJECTS = {"asr": "NONE", "tts": "only_alice"}
 # Real load would make a run depend on the machine, so thresholds go by a sensor that reports constants.
 SENSOR = """#!/bin/sh
 host=$(hostname)
@@ -77,9 +79,9 @@ def prepare(grid):
         grid.complex(row)
     grid.configure(load_sensor=grid.root / "sensor")
     grid.sh("qconf -au alice only_alice; qconf -au @bob bobs_group")
-    for group, members in (("@front", "n1 n2"), ("@back", "n2 n3"), ("@every", "@front @back m4")):
+    for group, members in GROUPS.items():
         grid.load("-Ahgrp", f"group_name {group}\nhostlist {members}")
-    for project, acl in (("asr", "NONE"), ("tts", "only_alice")):
+    for project, acl in PROJECTS.items():
         grid.load("-Aprj", f"name {project}\noticket 0\nfshare 0\nacl {acl}\nxacl NONE")
     soon = datetime.now() + timedelta(days=3)
     calendars = {"shut": ("NONE", "mon-sun=off"), "soon": (f"{soon:%d.%m.%Y}=off", "NONE")}

@@ -164,7 +164,6 @@ class Round:
             self.try_fixes(job)
             if job["report"]["verdict"] in ("never", "blocked") and not job["report"]["fixes"]:
                 self.counts["stuck jobs without a fix"] += 1
-                print("NOFIX", job["options"], [(f["message"]) for f in job["report"]["findings"]])
         # The test sensor reports constants, so ending jobs cannot raise its values as it would a real one's.
         by_verdict["busy"] = [job for job in by_verdict["busy"] if "load-value-too-low" not in _codes(job)]
         for job in by_verdict["busy"]:
@@ -192,7 +191,11 @@ class Round:
                 self.expect("starts on the opened cluster", True, self.starts(job), job)
 
     def run(self, count):
-        self.play(count)
+        try:
+            self.play(count)
+        except AssertionError as failure:
+            # One crash must not cost a long run its other results.
+            self.disagreements.append({"seed": self.seed, "what": "the round broke off", "error": str(failure)})
         for disagreement in self.disagreements[:1]:
             disagreement["cluster"] = self.grid.sh(
                 "cd saved; grep -hvE ' (NONE|INFINITY)$' c q.* p.* e.* rqs | tr -s ' '"

@@ -246,3 +246,9 @@ def test_a_fix_asks_for_whole_megabytes():
 def test_a_fix_names_each_change_once():
     report = diagnose("-q g.q -pe smp 20", quota("q", "users {*} to slots=3"))
     assert report.fixes[0].summary == "run with 3 slots, not 20"
+
+
+def test_a_closed_queue_is_named_though_it_could_not_hold_the_master():
+    report = diagnose("-pe smp 12 -masterq g.q", states={"all.q@gpu1": "d", "all.q@gpu2": "d"})
+    assert [finding.message for finding in report.findings] == ["it fits all.q on gpu[1-2], which is disabled"]
+    assert [fix.commands for fix in report.fixes if fix.by == "admin"] == [["qmod -e all.q@gpu1 all.q@gpu2"]]
