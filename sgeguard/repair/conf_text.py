@@ -23,6 +23,8 @@ _PLAIN_VALUES = {"gpu": "0", "num_threads": "1", "mem": "0"}
 
 
 def _readable(line: Line) -> str:
+    if line.kind == "default" and "=" in line.name:
+        return f"# no option can have this name: {line.raw}"
     if line.kind != "unparsable":
         return line.raw
     first, _, rest = line.code.partition(" ")

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sgeguard.commands.check_site import review
@@ -64,6 +64,7 @@ _DAMAGE = ["", "", "", " ", "\t", "\r", "\u00a0", "#", "'", "|", "-", "$0", "=",
     st.lists(st.tuples(st.sampled_from(_LINES), st.integers(0, 45), st.sampled_from(_DAMAGE)), max_size=10),
     st.booleans(),
 )
+@example([("default x=1", 8, "=")], False)
 def test_fixing_twice_changes_nothing(lines, elsewhere):
     where = OTHER_SITE if elsewhere else bench()
     text = "".join(f"{line[:at]}{damage}{line[at:]}\n" for line, at, damage in lines)
