@@ -23,6 +23,8 @@ _PLAIN_VALUES = {"gpu": "0", "num_threads": "1", "mem": "0"}
 
 
 def _readable(line: Line) -> str:
+    if line.kind == "exact" and "$0" in line.value and "$0" in line.text:
+        return f"option {line.name}=* {line.text}{line.comment}"
     if line.kind == "default" and "=" in line.name:
         return f"# no option can have this name: {line.raw}"
     if line.kind != "unparsable":

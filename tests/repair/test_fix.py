@@ -72,6 +72,11 @@ def test_fixing_twice_changes_nothing(lines, elsewhere):
     assert corrected(once, where).text == once.text
 
 
+def test_a_placeholder_in_place_of_the_star_becomes_the_star():
+    conf = parse_queue_conf(SOUND_CONF.replace("option gpu=*", "option gpu=$0"), "q")
+    assert corrected(conf, bench()).text == SOUND_CONF
+
+
 def test_write_keeps_backups_permissions_and_links(cli, tmp_path):
     original = (FIXTURES / "forum/queue.conf").read_bytes() + b"# caf\xe9\n"
     (tmp_path / "real").write_bytes(original)
