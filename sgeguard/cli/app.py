@@ -32,6 +32,12 @@ class Via(str, Enum):
     job = "job"
 
 
+def _codes(incomplete: str) -> list[str]:
+    from sgeguard.rules.registry import pages
+
+    return [code for code in pages() if code.startswith(incomplete)]
+
+
 def _shared(
     style: Annotated[Format, typer.Option("--format", help="How to print the report.")] = Format.text,
     sources: Annotated[
@@ -50,7 +56,8 @@ def _shared(
         typer.Option(metavar="SECONDS", min=0.1, max=86400, help="Limit for each call and host. [default: 20]"),
     ] = None,
     ignore: Annotated[
-        Optional[list[str]], typer.Option(metavar="CODE", help="Leave this finding out. Repeatable.")
+        Optional[list[str]],
+        typer.Option(metavar="CODE", autocompletion=_codes, help="Leave this finding out. Repeatable."),
     ] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit 1 for warnings and anything not checked, too.")
@@ -261,7 +268,8 @@ def _snapshot(
 
 @command("explain")
 def _explain(
-    options: Options, code: Annotated[Optional[str], typer.Argument(metavar="[CODE]", show_default=False)] = None
+    options: Options,
+    code: Annotated[Optional[str], typer.Argument(metavar="[CODE]", autocompletion=_codes, show_default=False)] = None,
 ) -> Report:
     """Show a finding's manual page, or list them all.
 

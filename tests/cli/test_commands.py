@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import re
 import subprocess
 import sys
@@ -144,6 +145,22 @@ def test_the_quick_offline_check_loads_no_heavy_library_and_agrees_with_the_full
     quick = subprocess.run(argv, cwd=FIXTURES.parent, capture_output=True, text=True)
     assert not {"typer", "jinja2", "paramiko", "sgeguard.scheduler"} & set(quick.stderr.split())
     assert quick.stdout == cli("check", "--offline", "--no-probe", CONF).out
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("wh", "why"),
+        ("check --off", "--offline"),
+        ("explain gpu-los", "gpu-lost"),
+        ("hosts --ignore gpu-los", "gpu-lost"),
+    ],
+)
+def test_the_shell_completes_commands_options_and_codes(typed, offered):
+    asked = {"COMP_WORDS": f"sgeguard {typed}", "COMP_CWORD": str(len(typed.split()))}
+    environment = {**os.environ, **asked, "_SGEGUARD_COMPLETE": "complete_bash"}
+    done = subprocess.run([sys.executable, "-m", "sgeguard"], env=environment, capture_output=True, text=True)
+    assert done.stdout.split() == [offered]
 
 
 def test_a_misspelt_code_is_pointed_out(cli):
