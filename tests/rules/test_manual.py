@@ -2,6 +2,7 @@ from pathlib import Path
 
 from sgeguard.rules import running
 from sgeguard.rules.registry import SECTIONS, pages
+from tests.builders import FORUM
 from tests.manual import findings_page
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -18,6 +19,12 @@ def test_the_job_prefix_is_for_running_jobs_alone():
 
 def test_the_manual_is_current():
     assert (DOCS / "findings.md").read_text() == findings_page(), "run: make docs"
+
+
+def test_the_readme_shows_the_real_answer(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "110")
+    answer = cli("why", 1, "--from", FORUM, style="text").out
+    assert f"$ sgeguard why 1\n{answer.rstrip()}\n```" in (DOCS.parent / "README.md").read_text(encoding="utf-8")
 
 
 def test_explain_shows_a_page_and_suggests_the_nearest(cli):
