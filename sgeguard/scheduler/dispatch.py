@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
-from sgeguard.model.change import Change
+from sgeguard.model.change import Change, SetQuotaLimit
 from sgeguard.model.cluster import Cluster
 from sgeguard.model.job import Job
 from sgeguard.model.objects import Attributes
@@ -19,7 +19,7 @@ from sgeguard.scheduler.eligibility import matching_pes
 from sgeguard.scheduler.limits import CEILING, GATE, Condition, HostKind, Limit, Offers
 from sgeguard.scheduler.offers import Market
 from sgeguard.scheduler.placement import Grant, Placer
-from sgeguard.scheduler.usage import IDLE, Usage
+from sgeguard.scheduler.usage import IDLE, AccessLists, Usage
 
 _BEST_FIRST = ("runnable", "busy", "blocked", "never")
 
@@ -62,15 +62,21 @@ def _only(offers: Offers, host: str) -> Offers:
 
 
 class Scheduler:
-    def __init__(self, cluster: Cluster, before: Cluster | None = None) -> None:
-        """`before` is the real cluster, where this one has proposed changes."""
+    def __init__(self, cluster: Cluster, counted_with: AccessLists | None = None) -> None:
         self.cluster = cluster
-        self.market = Market(cluster, before)
+        self.market = Market(cluster, counted_with or {})
         self._outcomes: dict[tuple[Request, tuple[Limit, ...], str], Outcome] = {}
 
     def after(self, changes: Sequence[Change]) -> Scheduler:
-        cluster = reduce(lambda so_far, change: change.apply(so_far), changes, self.cluster)
-        return Scheduler(cluster, self.market.before) if changes else self
+        """A changed access list moves running jobs to other quota counters only once that quota set is edited."""
+        cluster = self.cluster
+        counted_with = {rule.quota: cluster.all("userset") for rules in cluster.quotas for rule in rules}
+        counted_with.update(self.market.counted_with)
+        for change in changes:
+            cluster = change.apply(cluster)
+            if isinstance(change, SetQuotaLimit):
+                counted_with[change.quota] = cluster.all("userset")
+        return Scheduler(cluster, counted_with) if changes else self
 
     def _pes(self, request: Request) -> list[tuple[str, Attributes]]:
         return list(matching_pes(self.cluster, request.pe).items()) if request.pe else [("", {})]

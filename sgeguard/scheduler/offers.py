@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from functools import cached_property
 
 from sgeguard.model.cluster import Cluster
@@ -15,7 +14,7 @@ from sgeguard.scheduler.limits import CEILING, PER_SLOT, Condition, HostKind, Li
 from sgeguard.scheduler.quotas import covers_host, limit_on
 from sgeguard.scheduler.resources import ResourceMatcher, lasting_load, satisfies
 from sgeguard.scheduler.states import States
-from sgeguard.scheduler.usage import Usage, measure_usage
+from sgeguard.scheduler.usage import AccessLists, Usage, measure_usage
 
 _HOST_POLICY = ("complex_values", "shown values", "user_lists", "xuser_lists", "projects", "xprojects")
 _MOVED_BY_JOBS = ("mem_free", "virtual_free", "swap_free", "mem_used", "cpu", "load_avg", "np_load_avg")
@@ -30,8 +29,8 @@ def _numbered(signatures: Iterator[Hashable]) -> _Column:
 class Market:
     """Hosts are of one kind when every column, one value a host, agrees for them."""
 
-    def __init__(self, cluster: Cluster, before: Cluster | None = None) -> None:
-        self.cluster, self.before = cluster, before or cluster
+    def __init__(self, cluster: Cluster, counted_with: AccessLists) -> None:
+        self.cluster, self.counted_with = cluster, counted_with
         self.states = States(cluster)
         self.hosts = [host for host in cluster.hosts.values() if host.name in cluster.instances_on]
         self._columns: dict[Hashable, _Column] = {}
@@ -39,12 +38,7 @@ class Market:
 
     @cached_property
     def usage(self) -> Usage:
-        """A changed access list does not move running jobs to other quota counters."""
-        if self.before.all("userset") is self.cluster.all("userset") or not self.cluster.quotas:
-            return measure_usage(self.cluster)
-        return measure_usage(
-            replace(self.cluster, objects={**self.cluster.objects, "userset": self.before.all("userset")})
-        )
+        return measure_usage(self.cluster, self.counted_with)
 
     @cached_property
     def _configured(self) -> _Column:

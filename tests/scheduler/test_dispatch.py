@@ -1,8 +1,11 @@
 """Verdicts and causes on small clusters. tests/differential holds the same rules against the real scheduler."""
 
+from functools import reduce
+
 import pytest
 
 from sgeguard.commands.diagnose import Doctor
+from sgeguard.model.change import SetAttribute, SetQuotaLimit
 from sgeguard.model.objects import Reservation
 from sgeguard.rules.site import Site
 from sgeguard.scheduler.dispatch import Scheduler
@@ -152,6 +155,25 @@ def test_the_schedulers_quota_fault_is_foreseen():
     shared = quota("q", "users {*} to slots=64")
     assert [finding.code for finding in diagnose("-pe smp 2 -l hostname=gpu2", shared).findings] == ["quota-miscounted"]
     assert diagnose("-pe smp 2 -q '*@gpu2'", shared).findings == []
+
+
+JOIN = SetAttribute("userset", "team", "entries", "bob,alice")
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ([JOIN], "runnable"),
+        ([JOIN, SetQuotaLimit("team", 1, "slots", "3")], "busy"),
+        ([JOIN, SetQuotaLimit("other", 1, "slots", "9")], "runnable"),
+        ([SetQuotaLimit("team", 1, "slots", "3"), JOIN], "runnable"),
+    ],
+)
+def test_a_new_members_running_jobs_count_once_the_quota_set_is_edited(changes, verdict):
+    limits = [userset("team", "bob"), quota("team", "users {@team} to slots=2"), quota("other", "to slots=8")]
+    scheduler = Scheduler(evidence(*limits, jobs=[running(1, "-pe smp 3", "all.q@gpu1=3", owner="alice")]).cluster)
+    stepwise = reduce(lambda so_far, change: so_far.after([change]), changes, scheduler)
+    assert [each.judge(request("")).verdict for each in (scheduler.after(changes), stepwise)] == [verdict, verdict]
 
 
 def test_why_not_on_one_host():
