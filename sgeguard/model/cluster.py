@@ -174,16 +174,22 @@ class Cluster:
         variants: dict[tuple[tuple[str, str], ...], Attributes] = {(): defaults}
         hosts = {host for target in split_list(attributes.get("hostlist")) for host in self.members(target)}
         for host in sorted(hosts):
-            chosen, ambiguous = [], []
+            chosen, ambiguous, dropped = [], [], []
             for key, setting in overridden.items():
                 targets = [host] if host in setting else [group for group in groups[key] if host in self.members(group)]
                 if len(targets) == 1:
                     chosen.append((key, setting[targets[0]]))
+                elif key == "complex_values" and "c" not in self.states.get(f"{queue}@{host}", QueueState()).letters:
+                    dropped = [setting[target] for target in targets]
                 elif targets:
                     ambiguous.append(key)
             if tuple(chosen) not in variants:
                 variants[tuple(chosen)] = {**defaults, **dict(chosen)}
-            yield Instance(queue, host, variants[tuple(chosen)], tuple(ambiguous))
+            yield Instance(queue, host, variants[tuple(chosen)], tuple(ambiguous), tuple(dropped))
+
+    @cached_property
+    def clashing_instances(self) -> tuple[Instance, ...]:
+        return tuple(instance for instance in self.instances if instance.dropped_values)
 
     @cached_property
     def instances(self) -> tuple[Instance, ...]:

@@ -81,6 +81,8 @@ class Instance:
     host: str
     attributes: Attributes
     ambiguous: tuple[str, ...] = ()
+    # Host groups' overrides of complex_values that cancel each other, without closing the instance.
+    dropped_values: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:

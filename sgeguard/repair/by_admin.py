@@ -8,8 +8,8 @@ from typing import Callable
 from sgeguard.model.change import Change, ClearState, SetAttribute, SetQuotaLimit
 from sgeguard.model.names import fold_hosts, listing
 from sgeguard.model.node import Node
-from sgeguard.model.objects import ASSUMED, QUEUE_LIMITS, split_overrides
-from sgeguard.model.values import number, split_list
+from sgeguard.model.objects import ASSUMED, QUEUE_LIMITS, join_overrides, split_overrides
+from sgeguard.model.values import number, split_list, split_pairs
 from sgeguard.repair.edits import (
     adding,
     edit_queue,
@@ -65,6 +65,22 @@ def _second_count(case: Case, hosts: Sequence[str]) -> Iterator[Remedy]:
         yield from _admin(f"take the cap on {name} off the global host", [change], policy=True)
 
 
+def _settled_clash(case: Case) -> Iterator[Remedy]:
+    """Of the overrides that cancel each other, the one that promises least becomes the host's own."""
+    for queue in dict.fromkeys(instance.queue for instance in case.clashing):
+        chosen = {
+            instance.host: min(
+                (values for values in instance.dropped_values if case.name in split_pairs(values)),
+                key=lambda values: number(split_pairs(values)[case.name]),
+            )
+            for instance in case.clashing
+            if instance.queue == queue
+        }
+        settings = {**split_overrides(case.cluster.all("queue")[queue]["complex_values"]), **chosen}
+        change = SetAttribute("queue", queue, "complex_values", join_overrides(settings))
+        yield from _admin(f"give {queue} on {fold_hosts(chosen)} the complex_values of one host group", [change])
+
+
 def _resources(case: Case, nodes: Mapping[str, Node]) -> Iterator[Remedy]:
     cluster, name, entry = case.cluster, case.name, case.entry
     if entry is None or entry.assumed or not case.cause.shortfalls:
@@ -83,6 +99,7 @@ def _resources(case: Case, nodes: Mapping[str, Node]) -> Iterator[Remedy]:
         changes: list[Change] = [set_host_values(cluster, host, {name: str(count)}) for host, count in more.items()]
         yield from _admin(f"declare the GPUs found on {fold_hosts(more)}", changes, held_back)
     yield from _second_count(case, hosts)
+    yield from _settled_clash(case)
     if name in MEMORY_RESOURCES and case.best.limit.layer == "nowhere":
         sizes = {host: size for host in hosts if (size := host_memory(cluster, nodes, host))}
         changes = [set_host_values(cluster, host, {name: size}) for host, size in sizes.items()]

@@ -61,7 +61,7 @@ def _smaller_amount(case: Case) -> float | None:
         return max(map(number, (*loads, *case.offered))) * _LOAD_MARGIN
     if best.limit.counting in (GATE, NO_MASTER):
         return max(map(number, case.offered), default=0) * (_LOAD_MARGIN if best.limit.layer == "load" else 1)
-    return best.free / (case.need / best.limit.need)
+    return best.free / case.times_counted
 
 
 def _without_residue(amount: float, entry: Complex) -> str:

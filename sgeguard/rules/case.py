@@ -8,10 +8,10 @@ from typing import Any
 
 from sgeguard.model.cluster import Cluster
 from sgeguard.model.names import fold_hosts, listing
-from sgeguard.model.objects import Complex, QuotaRule
+from sgeguard.model.objects import Complex, Instance, QuotaRule
 from sgeguard.model.report import ERROR, WARNING, Finding
 from sgeguard.model.request import Origins, Request
-from sgeguard.model.values import number
+from sgeguard.model.values import number, split_pairs
 from sgeguard.rules.rule import found
 from sgeguard.scheduler.causes import Cause, Shortfall
 from sgeguard.scheduler.limits import PER_SLOT, Condition, Counter
@@ -80,13 +80,13 @@ def condition_label(cluster: Cluster, request: Request, condition: Condition, si
 
 
 @lru_cache(maxsize=64)
-def _held_by(cluster: Cluster, usage: Usage, counters: tuple[tuple[Counter, float, tuple[str, ...]], ...]) -> str:
+def _held_by(usage: Usage, counters: tuple[tuple[Counter, float, tuple[str, ...]], ...]) -> str:
     """Cached, since thousands of waiting jobs are short of the same counters."""
     by_owner: dict[str, dict[str, None]] = {}
     for label in (
         label for counter, at, hosts in counters for host in hosts for label in usage.held((counter, host), at)
     ):
-        by_owner.setdefault(cluster.jobs[label.partition(".")[0]].request.owner, {})[label] = None
+        by_owner.setdefault(usage.owners[label], {})[label] = None
     owners = sorted(by_owner.items(), key=lambda pair: -len(pair[1]))
     told = (
         f"{owner} ({'job' if len(jobs) == 1 else f'{len(jobs)} jobs:'} {listing(jobs, 4)})" for owner, jobs in owners
@@ -127,8 +127,13 @@ class Case:
     @property
     def need(self) -> float:
         """How much of the tightest counter the job needs."""
+        return demand(self.best.limit, self.times_counted, True)
+
+    @property
+    def times_counted(self) -> int:
         limit, offers = self.best.limit, self.cause.offers
-        return demand(limit, offers.per_host if limit.local and offers.per_host else offers.size, True)
+        slots = offers.per_host if limit.local and offers.per_host else offers.size
+        return slots if limit.counting == PER_SLOT else 1
 
     @property
     def multiplied(self) -> bool:
@@ -162,7 +167,7 @@ class Case:
         return lines
 
     def holders(self) -> str:
-        return _held_by(self.cluster, self.cause.usage, self.cause.short_counters)
+        return _held_by(self.cause.usage, self.cause.short_counters)
 
     def _context(self) -> list[str]:
         lines = []
@@ -181,6 +186,20 @@ class Case:
             lines.append(f"it could be met elsewhere, but not together with {listing(labels)}")
         return lines
 
+    @property
+    def clashing(self) -> list[Instance]:
+        """The instances that fall short, and would have had a value for the resource but for a second override."""
+        return [
+            instance
+            for instance in (self.cluster.clashing_instances if self.about("resource") else ())
+            if any(self.name in split_pairs(values) for values in instance.dropped_values)
+            and any(item.queue == instance.queue and instance.host in item.hosts for item in self.cause.shortfalls)
+        ]
+
+    def _clash(self) -> list[str]:
+        names = listing((instance.name for instance in self.clashing), 3)
+        return [f"several host groups override complex_values for {names}, so the default holds there"] * bool(names)
+
     def found(self, message: str, *evidence: str, **details: Any) -> Finding:
         origin = self.origins.get(request_key(self.cluster, self.cause.condition))
         severity = WARNING if self.tier == "busy" else ERROR
@@ -189,6 +208,7 @@ class Case:
             message,
             *evidence,
             *self._context(),
+            *self._clash(),
             at=origin,
             hosts=self.cause.hosts[:_MOST_HOSTS_LISTED],
             **details,

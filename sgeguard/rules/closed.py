@@ -79,7 +79,8 @@ def in_error(case: Case) -> Findings:
 def ambiguous(case: Case) -> Findings:
     """Two host groups override the same attribute for one host (state `c`).
 
-    Why: The instance takes no jobs, even if both give the same value.
+    Why: The instance takes no jobs, even if both give the same value. For `complex_values`, Son of Grid Engine sets no
+    state, and uses the queue's default instead of either override.
 
     Example: `slots 8,[@gpu=4],[@big=16]` for a host in both groups.
 
@@ -126,15 +127,19 @@ def overloaded(case: Case) -> Findings:
     """The queues that would fit are in load alarm (states `a` and `A`).
 
     Why: A load threshold is reached. Jobs started in the last minutes count in advance, which qstat does not show.
+    Nor does it show a suspend threshold under `nsuspend 0`.
 
     Example: `np_load_avg=1.75` on a host where a job runs more threads than it has slots.
 
     Remedy: Find what loads the host, or have `load_thresholds` raised.
     """
     if _in_state(case, "alarm"):
-        hidden = f"with job_load_adjustments for new jobs, {listing(case.offered)} is reached" * bool(case.offered)
+        hidden = f"{listing(case.offered)} is reached, which qstat hides for new jobs or with nsuspend 0"
         yield case.found(
-            f"it fits {_instances(case)}, which is in load alarm", *_reasons(case, "threshold"), hidden, case.holders()
+            f"it fits {_instances(case)}, which is in load alarm",
+            *_reasons(case, "threshold"),
+            hidden * bool(case.offered),
+            case.holders(),
         )
 
 

@@ -7,7 +7,7 @@ from sgeguard.model.names import fold_hosts
 from sgeguard.model.report import WARNING
 from sgeguard.rules.rule import Findings, found, rule
 from sgeguard.scheduler.dispatch import Outcome
-from sgeguard.scheduler.faults import miscounted_quota, overlooked_counts
+from sgeguard.scheduler.faults import miscounted_quota, order_matters, overlooked_counts
 
 
 @rule("quota-miscounted")
@@ -60,4 +60,25 @@ def host_count_overlooked(judged: tuple[Outcome, Cluster]) -> Findings:
         )
 
 
-RULES = (quota_miscounted, host_count_overlooked)
+@rule("placement-may-be-missed")
+def placement_may_be_missed(judged: tuple[Outcome, Cluster]) -> Findings:
+    """A job that spans hosts fits in one arrangement, and the scheduler may not find it.
+
+    Why: It takes slots in the order in which it meets hosts and queues, and never goes back. An early slot can use up
+    a quota, or the room on a host, that a later one needed.
+
+    Example: `-l gpu=1 -pe mpi 2 -masterq g.q`, where the only GPU of g.q's host goes to a slot in all.q.
+
+    Remedy: Name the queue instances with `-q`, so that the others are never tried.
+    """
+    outcome, _ = judged
+    if order_matters(outcome):
+        places = ",".join(f"{grant.offer.queue}@{grant.host}" for grant in outcome.grants)
+        yield found(
+            WARNING,
+            "the scheduler may miss the arrangement in which it fits, depending on the order of hosts and queues",
+            advice=f"use -q {places}" if 0 < len(outcome.grants) <= 8 else "name the queues that suit it with -q",
+        )
+
+
+RULES = (quota_miscounted, host_count_overlooked, placement_may_be_missed)

@@ -70,9 +70,15 @@ def _queue_type(request: Request, attributes: Attributes) -> Iterator[Limit]:
         yield Limit(Condition("checkpoint"), "queue", offered=attributes["ckpt_list"])
 
 
+def is_round_robin(pe: Attributes) -> bool:
+    return pe.get("allocation_rule") == "$round_robin"
+
+
 def eligibility_limits(cluster: Cluster, request: Request, host: Host, instance: Instance, pe: str) -> Iterator[Limit]:
     as_master = selects(cluster, request.master_queues, instance)
-    if request.queues and not selects(cluster, request.queues, instance):
+    # $round_robin comes back to the master's queue, and then no longer asks whether -q selects it.
+    revisited = as_master and is_round_robin(cluster.all("pe").get(pe, {}))
+    if request.queues and not revisited and not selects(cluster, request.queues, instance):
         yield Limit(Condition("queue"), "queue", MASTER_ALONE if as_master else GATE)
     if request.master_queues and not as_master:
         yield Limit(Condition("master queue"), "queue", NO_MASTER)

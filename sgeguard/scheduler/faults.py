@@ -11,6 +11,7 @@ from typing import NamedTuple
 from sgeguard.model.cluster import Cluster
 from sgeguard.model.objects import QuotaRule
 from sgeguard.scheduler.dispatch import Outcome
+from sgeguard.scheduler.greedy import may_be_missed
 from sgeguard.scheduler.limits import GATE, MASTER_ALONE, PER_JOB, HostKind, Limit, QueueOffer
 from sgeguard.scheduler.placement import Placer, left
 from sgeguard.scheduler.quotas import matching_rules
@@ -98,6 +99,13 @@ def overlooked_counts(outcome: Outcome, cluster: Cluster, usage: Usage) -> Itera
                 yield Overlooked(kind.hosts, roomy[hidden[0].condition])
 
 
+def order_matters(outcome: Outcome) -> bool:
+    """A busy job is judged on the emptied cluster."""
+    if outcome.never or outcome.blocked:
+        return False
+    return may_be_missed(outcome.offers, Placer(IDLE if outcome.busy else outcome.usage))
+
+
 def may_stall(outcome: Outcome, cluster: Cluster) -> bool:
     """Whether the outcome is too unsure for a fix. A job that queues is held only to the faults that last."""
     overlooked = any(overlooked_counts(outcome, cluster, IDLE if outcome.busy else outcome.usage))
@@ -105,4 +113,5 @@ def may_stall(outcome: Outcome, cluster: Cluster) -> bool:
     # A queue that only -masterq selects takes other slots, or not, by the order of the hosts.
     grants = outcome.grants or Placer(IDLE).place(outcome.offers) or ()
     strays = any(limit.counting == MASTER_ALONE for grant in grants[1:] for limit in grant.offer.limits)
-    return overlooked or strays or bool(miscounted and not (miscounted.full and outcome.busy))
+    lasting_miscount = bool(miscounted and not (miscounted.full and outcome.busy))
+    return overlooked or strays or lasting_miscount or order_matters(outcome)

@@ -61,6 +61,7 @@ class Offers(NamedTuple):
     size: int
     per_host: int
     kinds: tuple[HostKind, ...]
+    round_robin: bool = False
 
     @property
     def one_host(self) -> bool:

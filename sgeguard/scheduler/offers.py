@@ -9,7 +9,7 @@ from functools import cached_property
 from sgeguard.model.cluster import Cluster
 from sgeguard.model.objects import Attributes, Host, Instance
 from sgeguard.model.request import Request
-from sgeguard.scheduler.eligibility import allocation, eligibility_limits, pe_limits, selects_host
+from sgeguard.scheduler.eligibility import allocation, eligibility_limits, is_round_robin, pe_limits, selects_host
 from sgeguard.scheduler.limits import CEILING, PER_SLOT, Condition, HostKind, Limit, Offers, QueueOffer
 from sgeguard.scheduler.quotas import covers_host, limit_on
 from sgeguard.scheduler.resources import ResourceMatcher, lasting_load, satisfies
@@ -157,4 +157,4 @@ class Market:
             # A host group that was not read stands for any number of hosts.
             unread = tuple(f"{hosts[0]} ({n})" for n in range(1, min(size, 5000))) if hosts[0].startswith("@") else ()
             kinds.append(HostKind(hosts + (() if per_host == size else unread), queues))
-        return Offers(name, size, per_host, tuple(kinds))
+        return Offers(name, size, per_host, tuple(kinds), is_round_robin(attributes))

@@ -23,7 +23,7 @@ from sgeguard.scheduler.limits import (
 from sgeguard.scheduler.usage import Usage
 
 _SLACK = 1e-9
-_Taken = dict[tuple[Key, Condition], float]
+Taken = dict[tuple[Key, Condition], float]
 
 
 class Grant(NamedTuple):
@@ -49,7 +49,7 @@ class Placer:
     def __init__(self, usage: Usage, waived: Set[Condition] = frozenset()) -> None:
         self.usage, self.waived = usage, waived
 
-    def _room(self, offer: QueueOffer, host: str, wanted: int, master: bool, taken: _Taken) -> int:
+    def room(self, offer: QueueOffer, host: str, wanted: int, master: bool, taken: Taken) -> int:
         room = wanted
         for limit in offer.limits:
             counting = limit.counting
@@ -68,36 +68,36 @@ class Placer:
                 return 0
         return max(room, 0)
 
-    def _fill(self, queues: Iterable[QueueOffer], host: str, wanted: int, master: bool, taken: _Taken) -> list[Grant]:
+    def _fill(self, queues: Iterable[QueueOffer], host: str, wanted: int, master: bool, taken: Taken) -> list[Grant]:
         grants: list[Grant] = []
         for offer in queues:
-            slots = self._room(offer, host, wanted, master and not grants, taken) if wanted else 0
+            slots = self.room(offer, host, wanted, master and not grants, taken) if wanted else 0
             if slots:
                 grants.append(Grant(host, offer, slots))
                 wanted -= slots
-                self._debit(grants[-1], taken, 1)
+                self.debit(grants[-1], taken, 1)
             elif master and not grants:
                 break
         return grants
 
-    def _debit(self, grant: Grant, taken: _Taken, sign: int) -> None:
+    def debit(self, grant: Grant, taken: Taken, sign: int) -> None:
         """Several limits of one condition can share a counter; it is debited once."""
         limits = (limit for limit in grant.offer.limits if limit.counting == PER_SLOT)
         for key, need in {(limit.key(grant.host), limit.condition): limit.need for limit in limits}.items():
             taken[key] = taken.get(key, 0) + sign * need * grant.slots
 
-    def _on_host(self, kind: HostKind, host: str, span: tuple[int, int], master: bool, taken: _Taken) -> list[Grant]:
+    def _on_host(self, kind: HostKind, host: str, span: tuple[int, int], master: bool, taken: Taken) -> list[Grant]:
         """From span[0] to span[1] slots on one host, or none. Any of its queues may hold the master."""
         for first in range(len(kind.queues) if master else 1):
             grants = self._fill((*kind.queues[first:], *kind.queues[:first]), host, span[1], master, taken)
             if sum(grant.slots for grant in grants) >= span[0]:
                 return grants
             for grant in grants:
-                self._debit(grant, taken, -1)
+                self.debit(grant, taken, -1)
         return []
 
     def _spread(self, offers: Offers, master_kind: HostKind) -> list[Grant]:
-        taken: _Taken = {}
+        taken: Taken = {}
         wanted = offers.size
 
         def span() -> tuple[int, int]:

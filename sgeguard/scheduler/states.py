@@ -57,11 +57,16 @@ class States:
         return host.loads.get(name) or self.cluster.global_host.loads.get(name)
 
     def _hidden_alarms(self, host: Host, instance: Instance) -> Iterator[Limit]:
-        """qstat leaves load adjustments out, so new jobs can overload a queue unseen, until enough of them end."""
-        thresholds = (split_pairs(instance.attributes.get(key)) for key in ("load_thresholds", "suspend_thresholds"))
-        for name, threshold in (pair for pairs in thresholds for pair in pairs.items()):
+        """qstat leaves load adjustments out, so new jobs can overload a queue unseen, until enough of them end.
+
+        With `nsuspend 0` it shows no suspend alarm either, though the scheduler heeds it.
+        """
+        loading, suspending = (split_pairs(instance.attributes.get(f"{key}_thresholds")) for key in ("load", "suspend"))
+        unseen = suspending if instance.attributes.get("nsuspend") == "0" else {}
+        for name, threshold in (*loading.items(), *suspending.items()):
             load, entry = self._load(host, name), self.cluster.complexes.get(name)
-            if load and entry and entry.numeric and not entry.consumed and name in self.adjustments:
+            hidden = name in self.adjustments or unseen.get(name) == threshold
+            if load and entry and entry.numeric and not entry.consumed and hidden:
                 step, fresh = self._step(host, name), self._fresh_slots.get(host.name, 0)
                 if not satisfies(entry, f"{number(load) + step * fresh:f}", threshold):
                     continue
@@ -97,7 +102,7 @@ class States:
             letters = letters.replace("a", "").replace("A", "")
         names = dict.fromkeys(STATE_NAMES[letter] for letter in letters if letter in STATE_NAMES)
         limits = [Limit(Condition("state", name), "queue") for name in names]
-        if "alarm" not in names and self.adjustments:
+        if "alarm" not in names and (self.adjustments or instance.attributes.get("nsuspend") == "0"):
             limits += self._hidden_alarms(host, instance)
         subordination = tuple(self._subordination(instance)) if "S" in letters else ()
         if "S" in letters and not subordination:

@@ -25,6 +25,7 @@ class Usage:
     holders: Mapping[Key, Mapping[str, float]] = field(default_factory=dict)
     totals: Mapping[Key, float] = field(default_factory=dict)
     ends: Mapping[str, float] = field(default_factory=dict)
+    owners: Mapping[str, str] = field(default_factory=dict)
     ended: frozenset[str] = frozenset()
 
     def held(self, key: Key, at: float = 0) -> dict[str, float]:
@@ -91,16 +92,17 @@ def _debits(
 
 def measure_usage(cluster: Cluster, counted_with: AccessLists) -> Usage:
     holders: dict[Key, dict[str, float]] = {}
-    ends, views = {}, _quota_views(cluster, counted_with)
+    ends, owners, views = {}, {}, _quota_views(cluster, counted_with)
     queue_limits = {(i.queue, i.host): number(i.attributes.get("h_rt"), math.inf) for i in cluster.instances}
     for job in cluster.jobs.values():
         running = [tasks for tasks in job.tasks if tasks.places]
         amounts = consumption(cluster, job.request) if running else {}
         for tasks in running:
             label = job.label(tasks)
+            owners[label] = job.request.owner
             limit = min(run_time(job.request), queue_limits.get(tasks.places[0][:2], math.inf))
             ends[label] = tasks.started + limit if tasks.started else math.inf
             for key, amount in _debits(cluster, views, job, tasks, amounts):
                 held = holders.setdefault(key, {})
                 held[label] = held.get(label, 0) + amount
-    return Usage(holders, {key: sum(held.values()) for key, held in holders.items()}, ends)
+    return Usage(holders, {key: sum(held.values()) for key, held in holders.items()}, ends, owners)

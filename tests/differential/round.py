@@ -20,7 +20,11 @@ _CLEAR = """qdel -f -u '*'; qrdel -f -u '*'; qconf -tsm; for s in $(qconf -srqsl
 for q in $(qconf -sql | sort -r); do qconf -dq $q; done; for p in $(qconf -spl); do qconf -dp $p; done
 for h in global $(qconf -sel); do qconf -rattr exechost complex_values NONE $h; done"""
 # What the scheduler or the master logs when it commits the fault that a finding warns of.
-_FAULTS = {"quota-miscounted": "exceeds limit", "host-count-overlooked": "would exceed remaining capacity"}
+_FAULTS = {
+    "quota-miscounted": "exceeds limit",
+    "host-count-overlooked": "would exceed remaining capacity",
+    "placement-may-be-missed": "because it only offers",
+}
 
 
 def _codes(job):
@@ -33,6 +37,7 @@ class Round:
     def __init__(self, grid, seed):
         self.grid, self.seed, self.random = grid, seed, Random(seed)
         self.counts, self.disagreements = Counter(), []
+        self.overdrew = False  # whether the last job that was tried took more slots than a quota has
         self.background = {}  # the id that sgeguard saw, to the present id and how to start it again
         self.log = grid.root / "sge/default/common/schedd_runlog"
         self.master_log = next(grid.root.glob("**/qmaster/messages"))
@@ -59,10 +64,16 @@ class Round:
         warned = _FAULTS.keys() & _codes(job) if "fix" not in job and (expected, happened) == (True, False) else ()
         if faults := [code for code in warned if _FAULTS[code] in said]:
             self.counts[f"kept waiting by the scheduler's fault, as {faults[0]} had warned"] += 1
+        elif (expected, happened) == (False, True) and self.overdrew:
+            self.counts["started by the scheduler beyond a quota, as qquota showed"] += 1
         elif expected != happened:
             self.disagreements.append(
                 {"seed": self.seed, "what": what, "expected": expected, **job, "scheduler": said[-1500:]}
             )
+
+    def overdrawn_quotas(self):
+        rows = re.findall(r"(?m)^(\S+) +slots=(\d+)/(\d+)(.*)", self.grid.sh("qquota -u '*'"))
+        return {row for row in rows if int(row[1]) > int(row[2])}
 
     def starts(self, job, commands="true", user="root"):
         """Submits a copy of the job, runs commands meant for the original, and removes the copy."""
@@ -70,7 +81,10 @@ class Round:
         script = re.sub(rf"(?m)^(q(?:alter|rls) .* ){job['id']}$", rf"\g<1>{copy}", commands)
         done = self.grid.run(script, user)
         started = copy in self.tick()
+        suspect = started and "-pe " in job["options"] and "exceeds limit" in self.log.read_text(errors="replace")
+        overdrawn = self.overdrawn_quotas() if suspect else set()
         self.delete(copy)
+        self.overdrew = bool(overdrawn and overdrawn - self.overdrawn_quotas())
         return started if done.returncode == 0 else f"the commands failed: {done.stdout}{done.stderr}"
 
     def fill(self, queues):

@@ -157,6 +157,56 @@ def test_the_schedulers_quota_fault_is_foreseen():
     assert diagnose("-pe smp 2 -q '*@gpu2'", shared).findings == []
 
 
+@pytest.mark.parametrize(("threshold", "verdict"), [(0, "blocked"), (9, "runnable")])
+def test_a_suspend_threshold_closes_a_queue_though_qstat_shows_nothing(threshold, verdict):
+    hot = queue("g.q", suspend_thresholds=f"np_load_avg={threshold}", nsuspend=0)
+    assert diagnose("-q g.q", hot).verdict == verdict
+
+
+def test_clashing_complex_values_leave_the_default_and_the_queue_open():
+    groups = [f"group_name {name}\nhostlist gpu1\n" for name in ("@big", "@new")]
+    clashing = queue("g.q", hostlist="gpu1", complex_values="NONE,[@big=gpu=4],[@new=gpu=2]")
+    site = [*groups, host("gpu1", "NONE"), clashing]
+    assert diagnose("-q g.q", *site).verdict == "runnable"
+    assert diagnose("-q g.q", *site, states={"g.q@gpu1": "c"}).findings[0].code == "queue-ambiguous"
+    report = diagnose("-q g.q -l gpu=1", *site)
+    assert "several host groups override complex_values for g.q@gpu1" in " ".join(report.findings[0].evidence)
+    assert ["qconf -rattr queue complex_values gpu=2 g.q@gpu1"] in [fix.commands for fix in report.fixes]
+
+
+@pytest.mark.parametrize(("rule", "verdict"), [("$round_robin", "runnable"), ("$fill_up", "blocked")])
+def test_round_robin_returns_to_a_queue_that_only_masterq_selects(rule, verdict):
+    closed = {"all.q@gpu1": "d", "all.q@gpu2": "d"}
+    report = diagnose("-pe smp 3 -q all.q -masterq g.q@gpu1", pe("smp", allocation_rule=rule), states=closed)
+    assert report.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("options", "changes", "warned"),
+    [
+        ("-l gpu=2 -pe smp 2 -masterq g.q@gpu1", [PER_SLOT], True),
+        ("-l gpu=2 -pe smp 2 -masterq g.q@gpu1 -q g.q", [PER_SLOT], False),
+        ("-l gpu=1 -pe smp 4", [PER_SLOT, queue("g.q", hostlist="gpu1"), quota("q", "queues all.q to slots=2")], True),
+        ("-l gpu=1 -pe smp 4", [PER_SLOT, quota("q", "users {*} to slots=4")], False),
+    ],
+)
+def test_a_placement_that_greed_can_miss_is_warned_of(options, changes, warned):
+    report = diagnose(options, pe("smp", allocation_rule="$round_robin"), *changes)
+    codes = [finding.code for finding in report.findings]
+    assert (report.verdict, codes) == ("runnable", ["placement-may-be-missed"] * warned)
+
+
+@pytest.mark.parametrize(("options", "amount"), [("-l ram_free=INFINITY", "16G"), ("-l gpu=INFINITY", "2")])
+def test_an_endless_request_is_cut_to_what_there_is(options, amount):
+    commands = [fix.commands for fix in diagnose(options).fixes]
+    assert [f"qalter {options.replace('INFINITY', amount)} 9"] in commands
+
+
+def test_a_holder_with_an_odd_job_number_is_still_named():
+    report = diagnose("-l gpu=1 -q g.q@gpu1", jobs=[running("0.5", "-l gpu=2", "g.q@gpu1=1")])
+    assert "held by bob (job 0.5)" in report.findings[0].evidence
+
+
 JOIN = SetAttribute("userset", "team", "entries", "bob,alice")
 
 
