@@ -62,7 +62,7 @@ def _second_count(case: Case, hosts: Sequence[str]) -> Iterator[Remedy]:
     elif layer == "global" and cluster.counts_gpus(name):
         rest = removing_value(name)(cluster.global_host.attributes["complex_values"])
         change = SetAttribute("exechost", "global", "complex_values", rest)
-        yield from _admin(f"take the cap on {name} off the global host", [change], policy=True)
+        yield from _admin(f"take the cap on {name} off the global host{recount_caveat(cluster)}", [change], policy=True)
 
 
 def _settled_clash(case: Case) -> Iterator[Remedy]:

@@ -58,9 +58,11 @@ def _smaller_amount(case: Case) -> float | None:
         return None
     if case.about("load"):
         loads = (case.cluster.hosts[host].loads.get(entry.name) for host in case.cause.hosts)
-        return max(map(number, (*loads, *case.offered))) * _LOAD_MARGIN
+        return max(map(number, (*loads, *case.offered))) * _LOAD_MARGIN / case.slots_on_load
+    if best.limit.layer == "load":
+        return max((best.free, *map(number, case.offered))) * _LOAD_MARGIN / case.slots_on_load
     if best.limit.counting in (GATE, NO_MASTER):
-        return max(map(number, case.offered), default=0) * (_LOAD_MARGIN if best.limit.layer == "load" else 1)
+        return max(map(number, case.offered), default=0)
     return best.free / case.times_counted
 
 

@@ -30,7 +30,7 @@ def edit_queue(
 
 
 def recount_caveat(cluster: Cluster) -> str:
-    """When a complex is counted anew, Son of Grid Engine debits running jobs again, but not advance reservations."""
+    """When a complex or the global host changes, Son of Grid Engine debits running jobs again, not reservations."""
     return " (the master then forgets what reservations hold)" * bool(cluster.classic and cluster.reservations)
 
 

@@ -136,6 +136,14 @@ class Case:
         return slots if limit.counting == PER_SLOT else 1
 
     @property
+    def slots_on_load(self) -> int:
+        """How many slots' requests a host's load value must cover."""
+        holders = (self.cluster.global_host, *filter(None, map(self.cluster.hosts.get, self.cause.hosts)))
+        capped = any(self.name in holder.values and self.name in holder.loads for holder in holders)
+        per_slot = capped and self.entry and self.entry.consumable == "YES"
+        return (self.cause.offers.per_host or self.size) if per_slot else 1
+
+    @property
     def multiplied(self) -> bool:
         return self.size > 1 and self.best.limit.counting == PER_SLOT and self.need > self.best.limit.need
 

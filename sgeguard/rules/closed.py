@@ -167,7 +167,8 @@ def reserved(case: Case) -> Findings:
 def load_value(case: Case) -> Findings:
     """A measured value, such as `mem_free`, is below the request just now.
 
-    Why: The scheduler compares with what the host reports, whoever uses the rest.
+    Why: The scheduler compares with what the host reports, whoever uses the rest. A per-slot consumable that is also
+    in the host's `complex_values` must be free for all the job's slots there.
 
     Example: `-l mem_free=60G` on 64G hosts that have 50G free.
 
@@ -177,6 +178,7 @@ def load_value(case: Case) -> Findings:
         values = [case.cluster.hosts[host].loads.get(case.name) for host in case.cause.hosts]
         best = max(map(number, filter(None, values) if any(values) else case.offered))
         asked = case.request.value(case.name) or "its default"
+        asked += f" for each of {case.slots_on_load} slots" * (case.slots_on_load > 1)
         yield case.found(
             f"it asks for {case.name}={asked}, and the best that {case.hosts} report now is {case.amount(best)}",
             case.holders(),

@@ -20,7 +20,10 @@ def _supply(case: Case) -> str:
     limit, has = case.best.limit, case.amount(case.best.free)
     if _where(case) == "across hosts":
         return f"the hosts have enough for {case.cause.most_slots} of its {case.size} slots"
-    holders = {"host": "the most any host has is", "queue": f"queue {case.best.queue} allows"}
+    holders = {
+        **dict.fromkeys(("host", "load"), "the most any host has is"),
+        "queue": f"queue {case.best.queue} allows",
+    }
     return f"{holders.get(limit.layer, 'the cluster has')} {has}"
 
 
@@ -192,7 +195,9 @@ def too_large(case: Case) -> Findings:
         yield case.found(
             f"it needs {what} {_where(case)}, and {_supply(case)}",
             f"{case.name} is counted per slot: {case.amount(limit.need)} x {case.size} slots" * case.multiplied,
-            f"the {limit.layer.replace('global', 'global host')}'s complex_values has {case.name}={has}",
+            f"the {limit.layer.replace('global', 'global host')}'s complex_values has {case.name}={has}"
+            if limit.layer != "load"
+            else f"complex_values declares more {case.name} than the host has",
         )
 
 

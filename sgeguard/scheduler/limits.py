@@ -37,6 +37,7 @@ class Limit(NamedTuple):
     local: bool = True  # each host has its own counter
     offered: str = ""  # what was there instead, as configured
     at: float = 0  # count only the jobs that will still run then
+    spare: int = 0  # the slots that a ceiling admits even when others use more
 
     def key(self, host: str) -> Key:
         return self.counter or (self.layer, *self.condition), host if self.local else ""

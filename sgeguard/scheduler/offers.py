@@ -74,7 +74,7 @@ class Market:
             for host in self.hosts
         )
 
-    def _trait(self, host: Host, name: str, value: str, live: bool) -> Hashable:
+    def _trait(self, host: Host, name: str, value: str, matcher: ResourceMatcher) -> Hashable:
         """How one request treats one host, where that turns on its name or its load values."""
         if name == "@":
             return selects_host(self.cluster, value, host.name)
@@ -85,25 +85,30 @@ class Market:
             return "mem_free" in host.loads, bool(host.loads), self.cluster.unreachable(host.name)
         best = lasting_load(entry, host.loads)
         suits = best is None or satisfies(entry, value, best)
-        return suits, not suits and not entry.numeric and best, live and satisfies(entry, value, host.loads[name])
+        suits_now = matcher.live and satisfies(entry, value, host.loads[name])
+        slots = name in matcher.amounts and matcher.slots_by_load(entry, host.values, host.loads)
+        return suits, not suits and not entry.numeric and best, suits_now, slots
 
     @cached_property
     def _reported(self) -> frozenset[str]:
         return frozenset().union(*(host.loads for host in self.hosts), ["hostname"]) & self.cluster.complexes.keys()
 
-    def _hosts_by_kind(self, matcher: ResourceMatcher, live: bool) -> list[tuple[str, ...]]:
+    def _hosts_by_kind(self, matcher: ResourceMatcher) -> list[tuple[str, ...]]:
         request = matcher.request
         asked = {**{name: str(amount) for name, amount in matcher.amounts.items()}, **matcher.asked}
         traits = [(name, value) for name, value in asked.items() if name in self._reported]
         traits += [
             ("@", entry.partition("@")[2]) for entry in (*request.queues, *request.master_queues) if "@" in entry
         ]
-        key = (live, *traits)
+        per_slot = any(name in matcher.amounts for name, _ in traits)
+        live = matcher.live
+        mode = (live, per_slot and matcher.span)
+        key = (mode, *traits)
         if key not in self._kinds:
             for trait in traits:
-                if (live, trait) not in self._columns:
-                    self._columns[live, trait] = tuple(self._trait(host, *trait, live) for host in self.hosts)
-            columns = [self._configured, *([self._present] if live else []), *(self._columns[live, t] for t in traits)]
+                if (mode, trait) not in self._columns:
+                    self._columns[mode, trait] = tuple(self._trait(host, *trait, matcher) for host in self.hosts)
+            columns = [self._configured, *([self._present] if live else []), *(self._columns[mode, t] for t in traits)]
             kinds: dict[Hashable, list[str]] = {}
             for host, signature in zip(self.hosts, zip(*columns)):
                 kinds.setdefault(signature, []).append(host.name)
@@ -124,7 +129,8 @@ class Market:
             return limit
         name = limit.condition.name
         moved_by_any = name in _MOVED_BY_JOBS or self.cluster.counts_gpus(name) or self.cluster.complexes[name].assumed
-        waiting = limit._replace(counting=CEILING, counter=("host", "", "slots" if moved_by_any else name))
+        counter = ("host", "", "slots" if moved_by_any else name)
+        waiting = limit._replace(counting=CEILING, capacity=0, counter=counter, spare=int(limit.capacity))
         return waiting if self.usage.used(waiting.key(host.name)) else limit
 
     def _queue_offer(
@@ -148,9 +154,9 @@ class Market:
         name, attributes = pe
         shared = [*pe_limits(self.cluster, request, name, attributes), *caps] if name else list(caps)
         size, per_host = (allocation(request, attributes) or (request.least_slots, 0)) if name else (1, 1)
-        matcher = ResourceMatcher(self.cluster, request, live)
+        matcher = ResourceMatcher(self.cluster, request, live, per_host or size)
         kinds = []
-        for hosts in self._hosts_by_kind(matcher, live):
+        for hosts in self._hosts_by_kind(matcher):
             host = self.cluster.hosts[hosts[0]]
             instances = self.cluster.instances_on[host.name]
             queues = tuple(self._queue_offer(matcher, host, instance, name, shared) for instance in instances)

@@ -65,7 +65,9 @@ class Placer:
                 free -= taken.get((limit.key(host), limit.condition), 0)
                 room = room if free == math.inf else min(room, int(free / limit.need + _SLACK))
             elif free + _SLACK < demand(limit, 1, master):
-                return 0
+                if not limit.spare:
+                    return 0
+                room = min(room, limit.spare - int(taken.get((limit.key(host), limit.condition), 0)))
         return max(room, 0)
 
     def _fill(self, queues: Iterable[QueueOffer], host: str, wanted: int, master: bool, taken: Taken) -> list[Grant]:
@@ -82,7 +84,7 @@ class Placer:
 
     def debit(self, grant: Grant, taken: Taken, sign: int) -> None:
         """Several limits of one condition can share a counter; it is debited once."""
-        limits = (limit for limit in grant.offer.limits if limit.counting == PER_SLOT)
+        limits = (limit for limit in grant.offer.limits if limit.counting == PER_SLOT or limit.spare)
         for key, need in {(limit.key(grant.host), limit.condition): limit.need for limit in limits}.items():
             taken[key] = taken.get(key, 0) + sign * need * grant.slots
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 from sgeguard.model.cluster import Cluster
@@ -61,10 +63,13 @@ def layers_of(cluster: Cluster, host: Host, instance: Instance) -> tuple[Layer, 
 
 
 class ResourceMatcher:
-    """The resource limits of one request. `live` adds those that come from present load values."""
+    """The resource limits of one request. `live` adds those that come from present load values.
 
-    def __init__(self, cluster: Cluster, request: Request, live: bool) -> None:
-        self.cluster, self.request, self.live = cluster, request, live
+    `span` is the most slots that the job may put on one host.
+    """
+
+    def __init__(self, cluster: Cluster, request: Request, live: bool, span: int) -> None:
+        self.cluster, self.request, self.live, self.span = cluster, request, live, span
         self.asked = dict(request.resources)
         self.amounts = consumption(cluster, request)
         self.forced = [
@@ -110,6 +115,27 @@ class ResourceMatcher:
             yield Limit(condition, "load", refusal, offered=best)
         elif self.live and name in layer.loads and not satisfies(entry, asked, layer.loads[name]):
             yield Limit(Condition("load", name), layer.name, refusal, offered=layer.loads[name])
+        elif self.span > 1 and name in layer.loads:
+            yield from self._measured_capacities(layer, entry)
+
+    def slots_by_load(self, entry: Complex, values: Mapping[str, str], loads: Mapping[str, str]) -> tuple[int, ...]:
+        """The slots that a per-slot consumable allows: by its capacity, at best by its load value, and now."""
+        name, need = entry.name, self.amounts.get(entry.name, 0)
+        if entry.consumable != "YES" or entry.relop != "<=" or not 0 < need < math.inf or name not in values:
+            return (self.span,) * 3
+        supplies = (values[name], lasting_load(entry, loads), loads.get(name) if self.live else None)
+        fitting = (int(min(self.span, max(0, number(supply, math.inf)) / need + 1e-9)) for supply in supplies)
+        return tuple(accumulate(fitting, min))
+
+    def _measured_capacities(self, layer: Layer, entry: Complex) -> Iterator[Limit]:
+        """A load value is held against one slot's request. Beside a capacity, it also lowers that capacity."""
+        declared, at_best, now = self.slots_by_load(entry, layer.values, layer.loads)
+        name, local = entry.name, layer.name != "global"
+        if at_best < declared:
+            best = number(lasting_load(entry, layer.loads))
+            yield Limit(Condition("resource", name), "load", PER_SLOT, self.amounts[name], best, local=local)
+        if now < at_best:
+            yield Limit(Condition("load", name), layer.name, PER_SLOT, 1, now, local=local, offered=layer.loads[name])
 
     def _undefined(self, layers: tuple[Layer, ...], host: Host, entry: Complex | None) -> bool:
         """Whether no layer defines a requested resource. What a silent or unread host reports is not known."""

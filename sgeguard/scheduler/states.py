@@ -168,6 +168,9 @@ class States:
             together = [other.id for other in reservations if other.start <= moment < other.end]
             for limit in limits:
                 key = limit.key(host)
-                if limit.counting in (PER_SLOT, PER_JOB, CEILING) and self._reserved[reservation.id].get(key):
+                # Only a reservation's exclusive use shuts a host, and not to a parallel job that is exclusive too.
+                shut_out = limit.condition.kind == "exclusive" and not (request.pe and key[0][2] == "slots")
+                key = ((*key[0][:2], limit.condition.name), key[1]) if shut_out else key
+                if (limit.counting in (PER_SLOT, PER_JOB) or shut_out) and self._reserved[reservation.id].get(key):
                     capacity = limit.capacity - sum(self._reserved[other].get(key, 0) for other in together)
                     yield limit._replace(condition=Condition("reserved", reservation.id), capacity=capacity, at=moment)

@@ -98,7 +98,7 @@ def configure(grid, random):
         f"gpu g INT <= {maybe(random, 0.08, 'FORCED', otherwise='YES')} {pick(['YES', 'JOB', 'JOB', 'NO'])} 0 0",
         f"ram ram MEMORY <= YES {pick(['YES', 'JOB'])} {pick(['0', '0', '1G'])} 0",
         f"lic lic DOUBLE <= YES {pick(['YES', 'JOB'])} 0 0",
-        f"scratch sc MEMORY <= YES {pick(['NO', 'NO', 'YES'])} 0 0",
+        f"scratch sc MEMORY <= YES {pick(['NO', 'YES', 'YES'])} 0 0",
         f"card card {pick(['RESTRING', 'CSTRING'])} {maybe(random, 0.1, '!=', otherwise='==')} YES NO NONE 0",
         f"fast fast BOOL == {maybe(random, 0.15, 'FORCED', otherwise='YES')} NO 0 0",
         f"gen gen INT {pick(['<=', '>=', '==', '<'])} YES NO 0 0",
@@ -114,7 +114,7 @@ def configure(grid, random):
         "card": 0.7,
         "fast": 0.4,
         "gen": 0.6,
-        "scratch": 0.15,
+        "scratch": 0.5,
     }
     for node in NODES:
         scaling = maybe(random, 0.15, "scratch=0.5", "heat=2")
@@ -172,7 +172,7 @@ def request(random, queues, fussiness=1.0):
         "card": (0.12, ["t4", "'a100'", "'*100'", "'!t4&!v*'", "'(t4|[Aa]100)'", "k80"]),
         "fast": (0.08, ["true", "false"]),
         "gen": (0.08, ["2", "3", "5"]),
-        "sc": (0.08, ["4G", "15G", "30G"]),
+        "sc": (0.15, ["3G", "4G", "15G", "30G"]),
         "h_rt": (0.25, ["3600", "3::", "10:00:00", "100:0:0"]),
         "h_vmem": (0.06, ["4G", "12G"]),
         "mem_free": (0.06, ["1M", "900T"]),

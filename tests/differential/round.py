@@ -13,8 +13,10 @@ _SAVE = """rm -rf saved; mkdir saved; cd saved; qconf -sc >c; qconf -srqs >rqs |
 for q in $(qconf -sql); do qconf -sq $q >q.$q; done; for p in $(qconf -spl); do qconf -sp $p >p.$p; done
 for h in global $(qconf -sel); do qconf -se $h | grep -Ev '^(load_values|processors)' >e.$h; done
 for u in only_alice bobs_group; do qconf -su $u >u.$u; done"""
+# Loading the global host again, even unchanged, makes the master forget what reservations hold there.
 _RESTORE = """cd saved; qconf -Mc c || :; [ ! -s rqs ] || qconf -Mrqs rqs; qconf -Mconf global
-for f in q.* p.* e.* u.*; do qconf -M${f%%.*} $f; done"""
+qconf -se global | grep -Ev '^(load_values|processors)' | cmp -s - e.global || qconf -Me e.global
+for f in q.* p.* e.[mn]* u.*; do qconf -M${f%%.*} $f; done"""
 _OPEN = "set +e; qmod -e '*'; qmod -usq '*'"
 _CLEAR = """qdel -f -u '*'; qrdel -f -u '*'; qconf -tsm; for s in $(qconf -srqsl); do qconf -drqs $s; done
 for q in $(qconf -sql | sort -r); do qconf -dq $q; done; for p in $(qconf -spl); do qconf -dp $p; done
@@ -87,6 +89,12 @@ class Round:
         self.overdrew = bool(overdrawn and overdrawn - self.overdrawn_quotas())
         return started if done.returncode == 0 else f"the commands failed: {done.stdout}{done.stderr}"
 
+    def judged_anew(self, job):
+        copy = self.submit(job["user"], job["options"])
+        report = self.grid.guard("why", "--no-probe", copy)["jobs"][0]
+        self.delete(copy)
+        return {**job, "report": report}
+
     def fill(self, queues):
         """Starts other people's work. Jobs in one queue instance can be started again exactly where they were."""
         for _ in range(self.random.choice([0, 10, 20, 30])):
@@ -134,7 +142,9 @@ class Round:
             self.expect(
                 "array starts", before["verdict"] == "runnable", array in self.tick(), {**job, "report": before}
             )
-            self.tick()
+            # Only on the run after a task's start does the scheduler know that its queue limits its time.
+            for _ in range(4):
+                self.tick()
             after = self.grid.guard("why", "--no-probe", array)["jobs"][0]
             self.expect("array settles", False, after["verdict"] == "runnable", {**job, "report": after})
             self.delete(array)
@@ -202,7 +212,9 @@ class Round:
         self.grid.sh("qconf -rattr queue load_thresholds NONE $(qconf -sql)")
         for job in by_verdict["blocked"]:
             if not {"queue-ambiguous", "load-value-too-low"} & _codes(job):
-                self.expect("starts on the opened cluster", True, self.starts(job), job)
+                started = self.starts(job)
+                # A fault of the scheduler is warned of only once the queue that it lies in is open.
+                self.expect("starts on the opened cluster", True, started, job if started else self.judged_anew(job))
 
     def run(self, count):
         try:

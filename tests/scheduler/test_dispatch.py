@@ -207,6 +207,50 @@ def test_a_holder_with_an_odd_job_number_is_still_named():
     assert "held by bob (job 0.5)" in report.findings[0].evidence
 
 
+MEMORY_PER_SLOT = "mem_free mf MEMORY <= YES YES 0 0\n"
+
+
+def measured(name, capacity, free):
+    return host(name, f"mem_free={capacity}" if capacity else "NONE", load_values=f"mem_total=32G,mem_free={free}")
+
+
+@pytest.mark.parametrize(
+    ("slots", "capacity", "rule", "jobs", "verdict", "blockers"),
+    [
+        (2, "32G", "$pe_slots", [], "runnable", []),
+        (3, "32G", "$pe_slots", [], "blocked", []),
+        (3, None, "$pe_slots", [], "runnable", []),
+        (2, "32G", "$pe_slots", FULL[:1], "runnable", []),
+        (3, "32G", "$pe_slots", FULL[:1], "busy", ["1"]),
+        (9, "64G", "$pe_slots", FULL[:1], "never", []),
+        (4, "32G", "$fill_up", FULL[:1], "runnable", []),
+        (5, "32G", "$fill_up", FULL[:1], "busy", ["1"]),
+    ],
+)
+def test_a_load_value_beside_a_capacity_must_cover_every_slot(slots, capacity, rule, jobs, verdict, blockers):
+    hosts = [measured(name, capacity, "10G") for name in ("gpu1", "gpu2")]
+    site = [MEMORY_PER_SLOT, pe("smp", allocation_rule=rule), *hosts]
+    report = diagnose(f"-l mem_free=4G -pe smp {slots}", *site, jobs=jobs)
+    assert (report.verdict, report.blockers) == (verdict, blockers)
+
+
+def test_free_memory_is_shared_out_among_the_slots_in_a_fix():
+    hosts = [measured("gpu1", "32G", "5G"), measured("gpu2", "32G", "10G")]
+    assert diagnose("-l mem_free=4G -pe smp 2", MEMORY_PER_SLOT, *hosts).verdict == "runnable"
+    report = diagnose("-l mem_free=4G -pe smp 4", MEMORY_PER_SLOT, *hosts)
+    assert "mem_free=4G for each of 4 slots" in report.summary
+    assert {"qalter -pe smp 2 9", "qalter -l mem_free=2304M 9"} <= {fix.commands[0] for fix in report.fixes}
+
+
+@pytest.mark.parametrize(
+    ("reserved", "asked", "verdict"), [({}, "-l solo", "runnable"), ({"solo": "1"}, "", "blocked")]
+)
+def test_only_an_exclusive_reservation_shuts_a_host(reserved, asked, verdict):
+    site = ["solo solo BOOL EXCL YES YES 0 0\n", host("gpu1", "solo=true")]
+    ahead = {"5": Reservation("5", "bob", NOW + 7200, NOW + 9000, reserved, {"g.q@gpu1": 1})}
+    assert diagnose(f"-q '*@gpu1' {asked}", *site, reservations=ahead).verdict == verdict
+
+
 JOIN = SetAttribute("userset", "team", "entries", "bob,alice")
 
 
