@@ -13,10 +13,10 @@ _SAVE = """rm -rf saved; mkdir saved; cd saved; qconf -sc >c; qconf -srqs >rqs |
 for q in $(qconf -sql); do qconf -sq $q >q.$q; done; for p in $(qconf -spl); do qconf -sp $p >p.$p; done
 for h in global $(qconf -sel); do qconf -se $h | grep -Ev '^(load_values|processors)' >e.$h; done
 for u in only_alice bobs_group; do qconf -su $u >u.$u; done"""
-# Loading the global host again, even unchanged, makes the master forget what reservations hold there.
+# Hosts are loaded only if changed: the master may refuse it for a reservation, or forget what one holds.
 _RESTORE = """cd saved; qconf -Mc c || :; [ ! -s rqs ] || qconf -Mrqs rqs; qconf -Mconf global
-qconf -se global | grep -Ev '^(load_values|processors)' | cmp -s - e.global || qconf -Me e.global
-for f in q.* p.* e.[mn]* u.*; do qconf -M${f%%.*} $f; done"""
+for f in e.*; do qconf -se ${f#e.} | grep -Ev '^(load_values|processors)' | cmp -s - $f || qconf -Me $f; done
+for f in q.* p.* u.*; do qconf -M${f%%.*} $f; done"""
 _OPEN = "set +e; qmod -e '*'; qmod -usq '*'"
 _CLEAR = """qdel -f -u '*'; qrdel -f -u '*'; qconf -tsm; for s in $(qconf -srqsl); do qconf -drqs $s; done
 for q in $(qconf -sql | sort -r); do qconf -dq $q; done; for p in $(qconf -spl); do qconf -dp $p; done
