@@ -58,7 +58,7 @@ def miscounted_quota(outcome: Outcome, cluster: Cluster) -> Miscounted | None:
     request, offers = outcome.request, outcome.offers
     if not (cluster.classic and cluster.quotas) or outcome.never or request.reservation:
         return None
-    failures: dict[tuple[object, ...], Miscounted] = {}
+    failures: list[tuple[tuple[object, ...], Miscounted]] = []
     needed = set()
     for kind in offers.kinds:
         host = kind.hosts[0]
@@ -69,12 +69,13 @@ def miscounted_quota(outcome: Outcome, cluster: Cluster) -> Miscounted | None:
                 own = (x for x in queue.limits if x.counter and x.counter[:2] == ("quota", counter))
                 full = any(left(limit, host, outcome.usage) < limit.need for limit in own)
                 if offers.pe and _fails_on_own_values(queue):
-                    failures.setdefault(fate, Miscounted(rule, kind.hosts, False))
+                    failures.append((fate, Miscounted(rule, kind.hosts, False)))
                 elif full and open_:
-                    failures.setdefault(fate, Miscounted(rule, kind.hosts, True))
+                    failures.append((fate, Miscounted(rule, kind.hosts, True)))
                 elif open_:
                     needed.add(fate)
-    return next((failure for fate, failure in failures.items() if fate in needed), None)
+    # A full quota empties in time, so the other kind is the one to tell of.
+    return min((failure for fate, failure in failures if fate in needed), key=lambda each: each.full, default=None)
 
 
 def overlooked_counts(outcome: Outcome, cluster: Cluster, usage: Usage) -> Iterator[Overlooked]:

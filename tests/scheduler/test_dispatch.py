@@ -270,6 +270,13 @@ def test_a_new_members_running_jobs_count_once_the_quota_set_is_edited(changes, 
     assert [each.judge(request("")).verdict for each in (scheduler.after(changes), stepwise)] == [verdict, verdict]
 
 
+def test_a_quota_that_is_full_now_does_not_hide_the_lasting_fault():
+    site = [quota("q", "to slots=2"), queue("g.q", h_rt="1:0:0")]
+    report = diagnose("-pe smp 2 -l h_rt=9000", *site, jobs=FULL[:2])
+    (warning,) = [finding for finding in report.findings if finding.code == "quota-miscounted"]
+    assert (report.verdict, "-l rules out" in warning.message) == ("busy", True)
+
+
 def test_why_not_on_one_host():
     assert diagnose("-l gpu=2", host("gpu2", "gpu=1"), at="gpu2").summary.endswith(
         "on gpu2: it needs 2 GPUs on one host, and the most any host has is 1."
