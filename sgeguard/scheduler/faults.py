@@ -74,8 +74,10 @@ def miscounted_quota(outcome: Outcome, cluster: Cluster) -> Miscounted | None:
                     failures.append((fate, Miscounted(rule, kind.hosts, True)))
                 elif open_:
                     needed.add(fate)
-    # A full quota empties in time, so the other kind is the one to tell of.
-    return min((failure for fate, failure in failures if fate in needed), key=lambda each: each.full, default=None)
+    # A full quota empties in time. The job's own values then still fail, so that is the fault to tell of.
+    needed_later = {fate for fate, failure in failures if failure.full}
+    met = (failure for fate, failure in failures if fate in needed or (fate in needed_later and not failure.full))
+    return min(met, key=lambda failure: failure.full, default=None)
 
 
 def overlooked_counts(outcome: Outcome, cluster: Cluster, usage: Usage) -> Iterator[Overlooked]:
