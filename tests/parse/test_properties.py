@@ -44,3 +44,13 @@ def test_damaged_input_gives_a_report_or_one_clear_error(data):
     end = data.draw(st.integers(start, min(len(seed), start + 300)))
     outcome = TARGETS[name](seed[:start] + data.draw(st.binary(max_size=8)) + seed[end:])
     assert outcome in ("report", "refused")
+
+
+@given(st.data())
+def test_odd_values_give_a_report_or_one_clear_error(data):
+    """Whole numbers are swapped, so the input still parses and the value reaches the model."""
+    name = data.draw(st.sampled_from(sorted(TARGETS)))
+    parts = re.split(rb"(?<![\w\\])(\d[\w.]*)", data.draw(st.sampled_from(SEEDS[name])))
+    for at in data.draw(st.lists(st.sampled_from(range(1, len(parts), 2)), max_size=10)) if parts[1:] else ():
+        parts[at] = data.draw(st.sampled_from([b"", b"-1", b"0.5", b"1e999", b"INFINITY", b"N/A", b"5-1", b"9" * 20]))
+    assert TARGETS[name](b"".join(parts)) in ("report", "refused")
