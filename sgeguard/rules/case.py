@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from sgeguard.model.cluster import Cluster
@@ -194,7 +194,7 @@ class Case:
             lines.append(f"it could be met elsewhere, but not together with {listing(labels)}")
         return lines
 
-    @property
+    @cached_property
     def clashing(self) -> list[Instance]:
         """The instances that fall short, and would have had a value for the resource but for a second override."""
         return [

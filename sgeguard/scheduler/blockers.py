@@ -18,7 +18,7 @@ def _deficits(grants: list[Grant], usage: Usage) -> dict[tuple[Key, float], floa
     room: dict[tuple[Key, float], float] = {}
     for index, (host, offer, slots) in enumerate(grants):
         for limit in offer.limits:
-            if limit.spare >= sum(grant.slots for grant in grants if limit.spare and grant.host == host) > 0:
+            if limit.spare and sum(grant.slots for grant in grants if grant.host == host) <= limit.spare:
                 continue
             if limit.counting in (PER_SLOT, PER_HOST, CEILING) or (limit.counting == PER_JOB and index == 0):
                 key = (limit.key(host), limit.at)

@@ -19,7 +19,8 @@ from sgeguard.scheduler.eligibility import matching_pes
 from sgeguard.scheduler.limits import CEILING, GATE, Condition, HostKind, Limit, Offers
 from sgeguard.scheduler.offers import Market
 from sgeguard.scheduler.placement import Grant, Placer
-from sgeguard.scheduler.usage import IDLE, AccessLists, Usage
+from sgeguard.scheduler.quotas import CountedWith
+from sgeguard.scheduler.usage import IDLE, Usage
 
 _BEST_FIRST = ("runnable", "busy", "blocked", "never")
 
@@ -62,21 +63,23 @@ def _only(offers: Offers, host: str) -> Offers:
 
 
 class Scheduler:
-    def __init__(self, cluster: Cluster, counted_with: AccessLists | None = None) -> None:
+    def __init__(self, cluster: Cluster, counted_with: CountedWith | None = None) -> None:
         self.cluster = cluster
         self.market = Market(cluster, counted_with or {})
         self._outcomes: dict[tuple[Request, tuple[Limit, ...], str], Outcome] = {}
 
     def after(self, changes: Sequence[Change]) -> Scheduler:
         """A changed access list moves running jobs to other quota counters only once that quota set is edited."""
+        if not changes:
+            return self
         cluster = self.cluster
-        counted_with = {rule.quota: cluster.all("userset") for rules in cluster.quotas for rule in rules}
+        counted_with = {rule.quota: cluster for rules in cluster.quotas for rule in rules}
         counted_with.update(self.market.counted_with)
         for change in changes:
             cluster = change.apply(cluster)
             if isinstance(change, SetQuotaLimit):
-                counted_with[change.quota] = cluster.all("userset")
-        return Scheduler(cluster, counted_with) if changes else self
+                counted_with[change.quota] = cluster
+        return Scheduler(cluster, counted_with)
 
     def _pes(self, request: Request) -> list[tuple[str, Attributes]]:
         return list(matching_pes(self.cluster, request.pe).items()) if request.pe else [("", {})]

@@ -58,7 +58,8 @@ def miscounted_quota(outcome: Outcome, cluster: Cluster) -> Miscounted | None:
     request, offers = outcome.request, outcome.offers
     if not (cluster.classic and cluster.quotas) or outcome.never or request.reservation:
         return None
-    failures: list[tuple[tuple[object, ...], Miscounted]] = []
+    ruled_out: dict[tuple[object, ...], Miscounted] = {}
+    used_up: dict[tuple[object, ...], Miscounted] = {}
     needed = set()
     for kind in offers.kinds:
         host = kind.hosts[0]
@@ -69,15 +70,14 @@ def miscounted_quota(outcome: Outcome, cluster: Cluster) -> Miscounted | None:
                 own = (x for x in queue.limits if x.counter and x.counter[:2] == ("quota", counter))
                 full = any(left(limit, host, outcome.usage) < limit.need for limit in own)
                 if offers.pe and _fails_on_own_values(queue):
-                    failures.append((fate, Miscounted(rule, kind.hosts, False)))
+                    ruled_out.setdefault(fate, Miscounted(rule, kind.hosts, False))
                 elif full and open_:
-                    failures.append((fate, Miscounted(rule, kind.hosts, True)))
+                    used_up.setdefault(fate, Miscounted(rule, kind.hosts, True))
                 elif open_:
                     needed.add(fate)
     # A full quota empties in time. The job's own values then still fail, so that is the fault to tell of.
-    needed_later = {fate for fate, failure in failures if failure.full}
-    met = (failure for fate, failure in failures if fate in needed or (fate in needed_later and not failure.full))
-    return min(met, key=lambda failure: failure.full, default=None)
+    lasting = next((failure for fate, failure in ruled_out.items() if fate in needed or fate in used_up), None)
+    return lasting or next((failure for fate, failure in used_up.items() if fate in needed), None)
 
 
 def overlooked_counts(outcome: Outcome, cluster: Cluster, usage: Usage) -> Iterator[Overlooked]:

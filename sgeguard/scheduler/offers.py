@@ -11,10 +11,10 @@ from sgeguard.model.objects import Attributes, Host, Instance
 from sgeguard.model.request import Request
 from sgeguard.scheduler.eligibility import allocation, eligibility_limits, is_round_robin, pe_limits, selects_host
 from sgeguard.scheduler.limits import CEILING, PER_SLOT, Condition, HostKind, Limit, Offers, QueueOffer
-from sgeguard.scheduler.quotas import covers_host, limit_on
+from sgeguard.scheduler.quotas import CountedWith, covers_host, limit_on
 from sgeguard.scheduler.resources import ResourceMatcher, lasting_load, satisfies
 from sgeguard.scheduler.states import States
-from sgeguard.scheduler.usage import AccessLists, Usage, measure_usage
+from sgeguard.scheduler.usage import Usage, measure_usage
 
 _HOST_POLICY = ("complex_values", "shown values", "user_lists", "xuser_lists", "projects", "xprojects")
 _MOVED_BY_JOBS = ("mem_free", "virtual_free", "swap_free", "mem_used", "cpu", "load_avg", "np_load_avg")
@@ -29,7 +29,7 @@ def _numbered(signatures: Iterator[Hashable]) -> _Column:
 class Market:
     """Hosts are of one kind when every column, one value a host, agrees for them."""
 
-    def __init__(self, cluster: Cluster, counted_with: AccessLists) -> None:
+    def __init__(self, cluster: Cluster, counted_with: CountedWith) -> None:
         self.cluster, self.counted_with = cluster, counted_with
         self.states = States(cluster)
         self.hosts = [host for host in cluster.hosts.values() if host.name in cluster.instances_on]

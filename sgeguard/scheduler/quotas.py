@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from math import prod
 from typing import Callable
@@ -13,6 +13,9 @@ from sgeguard.model.objects import Filter, QuotaRule
 from sgeguard.model.request import Request
 from sgeguard.model.values import number, parse_number
 from sgeguard.parse.expression import matches
+
+# For a quota set's name, the cluster whose access lists held when the master last counted running jobs against it.
+CountedWith = Mapping[str, Cluster]
 
 
 def _passes(scope: Filter | None, present: bool, fits: Callable[[str], bool]) -> bool:
@@ -50,7 +53,7 @@ def _covers_job(cluster: Cluster, rule: QuotaRule, request: Request, named: dict
 
 
 def matching_rules(
-    cluster: Cluster, request: Request, pe: str, queue: str, host: str
+    cluster: Cluster, request: Request, pe: str, queue: str, host: str, counted_with: CountedWith | None = None
 ) -> Iterator[tuple[QuotaRule, str, bool]]:
     """The first matching rule of each set, the name of its counter, and whether each host has its own."""
     named = {"users": request.owner, "projects": request.project, "pes": pe, "queues": queue}
@@ -58,7 +61,7 @@ def matching_rules(
         for rule in rules:
             if (
                 "jcs" not in rule.filters
-                and _covers_job(cluster, rule, request, named)
+                and _covers_job((counted_with or {}).get(rule.quota, cluster), rule, request, named)
                 and covers_host(cluster, rule, host)
             ):
                 each = {scope for scope, entries in rule.filters.items() if entries.each}

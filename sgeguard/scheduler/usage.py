@@ -8,16 +8,13 @@ from dataclasses import dataclass, field, replace
 
 from sgeguard.model.cluster import Cluster
 from sgeguard.model.job import Job, Tasks
-from sgeguard.model.objects import Attributes
 from sgeguard.model.request import Request
 from sgeguard.model.values import number
 from sgeguard.scheduler.limits import Key
-from sgeguard.scheduler.quotas import matching_rules
+from sgeguard.scheduler.quotas import CountedWith, matching_rules
 
 # The scheduler pads every run time with its DURATION_OFFSET.
 PADDING_SECONDS = 60
-# For a quota set's name, the access lists as they were when the master last counted running jobs against it.
-AccessLists = Mapping[str, Mapping[str, Attributes]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,17 +54,8 @@ def run_time(request: Request) -> float:
     return min(number(request.value(limit), math.inf) for limit in ("h_rt", "s_rt"))
 
 
-def _quota_views(cluster: Cluster, counted_with: AccessLists) -> list[Cluster]:
-    """Each quota set in a cluster of its own, with the access lists that it was counted with."""
-    views = []
-    for rules in filter(None, cluster.quotas):
-        lists = counted_with.get(rules[0].quota, cluster.all("userset"))
-        views.append(replace(cluster, quotas=(rules,), objects={**cluster.objects, "userset": lists}))
-    return views
-
-
 def _debits(
-    cluster: Cluster, views: list[Cluster], job: Job, tasks: Tasks, amounts: Mapping[str, float]
+    cluster: Cluster, counted_with: CountedWith, job: Job, tasks: Tasks, amounts: Mapping[str, float]
 ) -> Iterator[tuple[Key, float]]:
     request = job.request
     yield (("user", request.owner, "jobs"), ""), 1
@@ -80,7 +68,7 @@ def _debits(
             accounts = [("reservation", f"{request.reservation} {queue}", host)]
         else:
             accounts = [("global", "", ""), ("host", "", host), ("queue", queue, host)]
-            rules = (rule for view in views for rule in matching_rules(view, request, pe, queue, host))
+            rules = matching_rules(cluster, request, pe, queue, host, counted_with) if cluster.quotas else ()
             accounts += [("quota", counter, host if local else "") for _, counter, local in rules]
             if pe:
                 yield (("pe", pe, "slots"), ""), slots
@@ -90,9 +78,9 @@ def _debits(
                 yield from ((((layer, holder, name), where), taken) for layer, holder, where in accounts)
 
 
-def measure_usage(cluster: Cluster, counted_with: AccessLists) -> Usage:
+def measure_usage(cluster: Cluster, counted_with: CountedWith) -> Usage:
     holders: dict[Key, dict[str, float]] = {}
-    ends, owners, views = {}, {}, _quota_views(cluster, counted_with)
+    ends, owners = {}, {}
     queue_limits = {(i.queue, i.host): number(i.attributes.get("h_rt"), math.inf) for i in cluster.instances}
     for job in cluster.jobs.values():
         running = [tasks for tasks in job.tasks if tasks.places]
@@ -102,7 +90,7 @@ def measure_usage(cluster: Cluster, counted_with: AccessLists) -> Usage:
             owners[label] = job.request.owner
             limit = min(run_time(job.request), queue_limits.get(tasks.places[0][:2], math.inf))
             ends[label] = tasks.started + limit if tasks.started else math.inf
-            for key, amount in _debits(cluster, views, job, tasks, amounts):
+            for key, amount in _debits(cluster, counted_with, job, tasks, amounts):
                 held = holders.setdefault(key, {})
                 held[label] = held.get(label, 0) + amount
     return Usage(holders, {key: sum(held.values()) for key, held in holders.items()}, ends, owners)
