@@ -14,6 +14,7 @@ _CONTROLS = {
     code: UNREADABLE for code in (*range(32), *range(0xD800, 0xE000), 0xFFFE, 0xFFFF) if chr(code) not in "\t\n\r"
 }
 _BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)")
+_LEAF = re.compile(r"<(\w+)>[^<]*</\1>\s*")
 
 
 def _mended(text: str) -> str:
@@ -22,7 +23,24 @@ def _mended(text: str) -> str:
     return _BARE_AMPERSAND.sub("&amp;", text)
 
 
-def parse_xml(piece: Piece) -> Element:
+class _ShortLines(dict[str, str]):
+    """Each line without its indentation, or nothing if it is an unread field. Most lines occur in every job."""
+
+    def __init__(self, unread: str) -> None:
+        self.unread = set(unread.split())
+
+    def __missing__(self, line: str) -> str:
+        short = line.lstrip()
+        if not short.startswith("<"):
+            short = f"\n{line}"  # a value goes on
+        elif (leaf := _LEAF.fullmatch(short)) and leaf[1] in self.unread:
+            short = ""
+        self[line] = short
+        return short
+
+
+def parse_xml(piece: Piece, unread: str = "") -> Element:
+    """The fields that `unread` names may be left out, which halves the time for a listing of thousands of jobs."""
     where = piece.source or piece.kind
     text = re.sub(r"\A\s*<\?xml[^>]*\?>", "", piece.text).replace(" xmlns=", " namespace=", 1)
     text = text.replace("%lt;", "&lt;")  # Grid Engine's own misspelling
@@ -30,7 +48,7 @@ def parse_xml(piece: Piece) -> Element:
         raise GuardError(f"{where}: the XML declares entities, which no Grid Engine or nvidia-smi output does")
     try:
         try:
-            root = fromstring(text)
+            root = fromstring("".join(map(_ShortLines(unread).__getitem__, text.split("\n"))) if unread else text)
         except (ParseError, UnicodeError):
             root = fromstring(_mended(text))
     except ParseError as error:

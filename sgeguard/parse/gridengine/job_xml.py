@@ -24,13 +24,18 @@ _BINDING_UNITS = {
 }
 _BY_HOST = "2"
 _RUNNING_STATUS = ("128", "512", "65536")
+UNREAD_FIELDS = """
+    JB_exec_file JB_uid JB_gid JB_account JB_notify JB_mail_options JB_checkpoint_attr JB_checkpoint_interval
+    JB_restart JB_verify JB_verify_suitable_queues JB_script_size JB_soft_wallclock_gmt JB_hard_wallclock_gmt
+    JB_override_tickets JB_version JB_nurg JAT_ntix MR_user MR_host PN_host PN_file_host PN_file_staging CE_valtype
+    CE_doubleval CE_relop CE_consumable CE_dominant CE_pj_doubleval CE_pj_dominant CE_requestable CE_tagged
+    BN_strategy BN_type BN_parameter_n BN_parameter_socket_offset BN_parameter_core_offset
+    BN_parameter_striding_step_size BN_parameter_explicit
+"""
 
 
 def _column(element: Element, section: str, tag: str) -> tuple[str, ...]:
-    found: tuple[str, ...] = ()
-    for each in element.findall(section):
-        found += texts_of(each, tag)
-    return found
+    return tuple([(found.text or "").strip() for each in element.findall(section) for found in each.iter(tag)])
 
 
 class _Record:
@@ -38,6 +43,10 @@ class _Record:
 
     def __init__(self, element: Element) -> None:
         self.element, self.cells = element, Cells(element)
+        self.request_sets: dict[str, list[Element]] = {}
+        for sets in element.findall("JB_request_set_list"):
+            for each in sets:
+                self.request_sets.setdefault(text_of(each, "JRS_scope") or "0", []).append(each)
 
     def column(self, section: str, tag: str) -> tuple[str, ...]:
         return _column(self.element, section, tag) if section in self.cells else ()
@@ -49,26 +58,22 @@ class _Record:
 def _request_set(job: _Record, scope: str, name: str, tag: str) -> tuple[str, ...]:
     """Open Cluster Scheduler 9 keeps requests in sets by scope. The others have a list for each."""
     found = job.column(f"JB_{scope}{name}", tag)
-    for each in _sets_of(job, scope):
+    for each in job.request_sets.get(_SCOPES[scope], ()):
         found += _column(each, f"JRS_{name}", tag)
     return found
 
 
-def _sets_of(job: _Record, scope: str) -> list[Element]:
-    lists = job.element.findall("JB_request_set_list") if "JB_request_set_list" in job.cells else ()
-    return [each for sets in lists for each in sets if (text_of(each, "JRS_scope") or "0") == _SCOPES[scope]]
-
-
 def _resources(job: _Record, scope: str) -> Pairs:
-    return tuple(zip(*(_request_set(job, scope, "hard_resource_list", tag) for tag in ("CE_name", "CE_stringval"))))
+    names = _request_set(job, scope, "hard_resource_list", "CE_name")
+    return tuple(zip(names, _request_set(job, scope, "hard_resource_list", "CE_stringval"))) if names else ()
 
 
 def _allocation_rule(job: _Record, scope: str) -> str:
-    return "".join(text_of(each, "JRS_allocation_rule") for each in _sets_of(job, scope))
+    return "".join([text_of(each, "JRS_allocation_rule") for each in job.request_sets.get(_SCOPES[scope], ())])
 
 
 def _binding(job: _Record) -> Binding | None:
-    if "JB_binding" not in job.cells:
+    if not job.column("JB_binding", "BN_amount"):
         return None
     amount, unit, kind, chosen = (
         "".join(job.column("JB_binding", f"BN_{tag}")[:1]) for tag in ("amount", "unit", "new_type", "filter")
@@ -179,7 +184,7 @@ def _job(piece: Piece, job: _Record, messages: dict[str, list[str]], general: tu
 
 
 def parse_job_xml(piece: Piece, zone: Zone = UTC) -> Sequence[Job]:
-    root = parse_xml(piece)
+    root = parse_xml(piece, UNREAD_FIELDS)
     messages: dict[str, list[str]] = {}
     for message in root.iterfind("messages//SME_message_list/*"):
         for job_id in texts_of(message, "ULNG_value"):

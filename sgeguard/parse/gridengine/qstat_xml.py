@@ -15,6 +15,11 @@ from sgeguard.parse.gridengine.listing import WHOLE_JOB, ListedQueue, Listing, O
 from sgeguard.parse.gridengine.times import parse_time
 from sgeguard.parse.xml import Cells, parse_xml, text_of, texts_of
 
+UNREAD_FIELDS = """
+    JB_department JB_nppri JB_nurg JB_rrcontr JB_wtcontr JB_dlcontr JB_override_tickets JAT_ntix JAT_share tickets
+    ftickets cpu_usage mem_usage io_usage slots_resv load_avg
+"""
+
 
 def _offered(element: Element, attribute: str) -> Offered:
     prefix = element.get(attribute, "hl").ljust(2, "l")
@@ -86,7 +91,7 @@ def _add_row(listing: Listing, piece: Piece, row: Element, instance: str, zone: 
 
 
 def read_qstat_xml(piece: Piece, listing: Listing, zone: Zone = UTC) -> None:
-    root = parse_xml(piece)
+    root = parse_xml(piece, UNREAD_FIELDS)
     listing.next_output()
     for queue in root.iter("Queue-List"):
         name = text_of(queue, "name")
