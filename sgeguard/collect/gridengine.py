@@ -9,19 +9,25 @@ import pwd
 import re
 import socket
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from sgeguard.collect.cell import read_bootstrap, read_run_times
 from sgeguard.collect.defaults import check_qstat_defaults, in_time
-from sgeguard.collect.interest import Interest, asked_about, one_of_each_owner, still_current, unlisted_in_line
+from sgeguard.collect.interest import (
+    Interest,
+    asked_about,
+    lacks_granted_pe,
+    one_of_each_owner,
+    still_current,
+    unlisted_in_line,
+)
 from sgeguard.collect.programs import Finished, NoGridEngine, ask_grid_engine, other_scheduler, side_by_side
 from sgeguard.collect.zone import offset_changes
 from sgeguard.model.errors import GuardError
 from sgeguard.model.job import Job
 from sgeguard.model.request import Request
 from sgeguard.model.snapshot import Piece, PieceKind, Snapshot
-from sgeguard.model.zone import Zone
 from sgeguard.parse.evidence import Parsed, read_listing
 from sgeguard.parse.gridengine.job_xml import parse_job_xml
 from sgeguard.snapshot.scrub import scrub
@@ -71,6 +77,10 @@ def _shared_objects(names: dict[str, list[str]]) -> list[str]:
     ):
         chain += [flag, ",".join(listed)] if listed else []
     return [*chain, "-se", "global"]
+
+
+def _too_many_to_name(ids: Collection[str]) -> bool:
+    return len(ids) >= _MOST_NAMED_JOBS
 
 
 class _Reader:
@@ -153,15 +163,33 @@ class _Reader:
             return []
         return [Piece("qacct", "", job, f"qacct says: {done.complaint}")]
 
+    def listed(self, with_requests: bool = True) -> list[Piece]:
+        # -ext adds each job's project but drops its start time, which -urg brings back.
+        columns = ("-f", *(["-r"] if with_requests else []), "-ext", "-urg", "-pri", "-explain", "aAcE")
+        return self.piece("qstat-xml", "all", "qstat", *columns, "-s", "a", *_EVERYONE)
+
     def job_details(self, ids: Collection[str]) -> list[Piece]:
-        named = ",".join(sorted(ids)) if len(ids) < _MOST_NAMED_JOBS else "*"
+        named = "*" if _too_many_to_name(ids) else ",".join(sorted(ids))
         return self.piece("job-xml", "", "qstat", "-xml", "-j", named) if ids else []
 
-    def waiting_details(self, zone: Zone) -> dict[Piece, Sequence[Job]]:
-        """A survey needs them all, so they are read and parsed while qstat still works on the full listing."""
+    def jobs(self, snapshot: Snapshot, details: Mapping[Piece, Sequence[Job]]) -> tuple[Snapshot, Parsed]:
+        """Adds the full listing, and the details that have been read."""
+        snapshot = snapshot.plus([*self.listed(), *details])
+        return snapshot, Parsed(read_listing(snapshot), details)
+
+    def survey(self, snapshot: Snapshot) -> tuple[Snapshot, Parsed]:
+        """The listing, and the details of all waiting jobs. They are parsed while qstat still works on the listing."""
         # Without -xml this qstat aborts under SGE_LONG_QNAMES.
         ids = set(re.findall(r"<JB_job_number>([0-9]+)<", self.ask("qstat", "-s", "p", *_EVERYONE).out))
-        return {piece: parse_job_xml(piece, zone) for piece in self.job_details(ids)}
+        # Where every job's details come, -r would only repeat them for each task, at a third of qstat's time.
+        state = self.pool.submit(self.listed, with_requests=not _too_many_to_name(ids))
+        details = {piece: parse_job_xml(piece, snapshot.zone) for piece in self.job_details(ids)}
+        with_jobs = snapshot.plus([*state.result(), *details])
+        listing = read_listing(with_jobs)
+        listing.take_requests(job for detailed in details.values() for job in detailed)
+        if all(job.request_known for job in listing.jobs.values()):
+            return with_jobs, Parsed(listing, details)
+        return self.jobs(snapshot, details)  # one came or went between the two calls
 
     def details(
         self,
@@ -187,7 +215,9 @@ class _Reader:
             yield from (self.later("holds", kind, "qstat", "-s", f"h{kind}", *_EVERYONE) for kind in "uos")
         if interest.recently_ended or interest.everything:
             yield self.later("zombies", "", "qstat", "-s", "z", "-r", "-ext", *_EVERYONE)
-        if any(len(tasks.places) > 1 for job in running for tasks in job.tasks):
+        if any(map(lacks_granted_pe, running)):
+            yield self.later("masters", "", "qstat", "-r", "-s", "rs", *_EVERYONE)
+        elif any(len(tasks.places) > 1 for job in running for tasks in job.tasks):
             yield self.later("masters", "", "qstat", "-s", "rs", *_EVERYONE)
         for name in interest.jobs:
             if name.id not in jobs or not jobs[name.id].only(name.task):
@@ -227,15 +257,9 @@ def read_cluster(interest: Interest, timeout: float, borrowed: Sequence[Piece] =
     check_qstat_defaults(snapshot.cell, snapshot.home, timeout)
     with side_by_side(6) as pool:
         reader = _Reader(pool, timeout)
-        # -ext adds each job's project but drops its start time, which -urg brings back.
-        columns = ("-f", "-r", "-ext", "-urg", "-pri", "-explain", "aAcE")
-        state = reader.later("qstat-xml", "all", "qstat", *columns, "-s", "a", *_EVERYONE)
         configuration = pool.submit(reader.configuration, None if interest.everything else {snapshot.user})
         reservations, version = pool.submit(reader.reservations), pool.submit(reader.version)
-        early = pool.submit(reader.waiting_details, snapshot.zone) if interest.waiting_of == "*" else None
-        snapshot = snapshot.plus(state.result())
-        parsed = Parsed(read_listing(snapshot), early.result() if early else {})
-        snapshot = snapshot.plus(parsed.details)
+        snapshot, parsed = reader.survey(snapshot) if interest.waiting_of == "*" else reader.jobs(snapshot, {})
         pending = [reservations, version, configuration, pool.submit(in_time, read_bootstrap(snapshot.cell), timeout)]
         pending += reader.details(parsed, interest, bool(reservations.result()), configuration, snapshot.cell)
         if denied := bool(configuration.result()[0].error):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sgeguard.model.job import Job, JobFilter, JobName
 from sgeguard.model.request import Request
 from sgeguard.model.snapshot import Piece
+from sgeguard.parse.gridengine.expression import is_literal
 
 _SHORT_LINE = 500
 
@@ -59,6 +60,11 @@ def one_of_each_owner(running: Iterable[Job], read: Iterable[Job]) -> list[Job]:
     """Only the details give an owner's group, which quotas go by. `read` are the jobs whose details are there."""
     known = {job.request.owner for job in read}
     return list({job.request.owner: job for job in running if job.request.owner not in known}.values())
+
+
+def lacks_granted_pe(job: Job) -> bool:
+    """Only qstat -r tells which PE a pattern led to."""
+    return not is_literal(job.request.pe) and any(tasks.places and not tasks.granted_pe for tasks in job.tasks)
 
 
 def still_current(read: Iterable[Job], listed: dict[str, Job]) -> set[str]:

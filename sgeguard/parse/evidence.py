@@ -49,7 +49,7 @@ def read_listing(snapshot: Snapshot) -> Listing:
 
 
 def _annotated(snapshot: Snapshot, jobs: dict[str, Job]) -> Iterator[Job]:
-    """Adds what the full listing leaves out: the kind of each hold, and which place is the master's."""
+    """Adds what the full listing leaves out: the kind of each hold, which place is the master's, and the granted PE."""
     for piece in snapshot.of("holds", "masters"):
         extra = Listing()
         read_qstat_xml(piece, extra)
@@ -60,7 +60,8 @@ def _annotated(snapshot: Snapshot, jobs: dict[str, Job]) -> Iterator[Job]:
                     tasks = tasks._replace(holds=tasks.holds + piece.subject)
                 elif piece.kind == "masters" and tasks.ids in rows:
                     master = [place[:2] for place in rows[tasks.ids].places]
-                    tasks = tasks._replace(places=tuple(sorted(tasks.places, key=lambda at: at[:2] not in master)))
+                    places = tuple(sorted(tasks.places, key=lambda at: at[:2] not in master))
+                    tasks = tasks._replace(places=places, granted_pe=tasks.granted_pe or rows[tasks.ids].granted_pe)
                 updated.append(tasks)
             yield replace(job, tasks=tuple(updated))
 

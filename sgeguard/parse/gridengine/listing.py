@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -76,6 +77,12 @@ class Listing:
         master = self._masters.get((job, tasks.ids))
         ordered = sorted(places, key=lambda where: where != master)
         known[tasks.ids] = tasks._replace(places=tuple(Place(*where, places[where]) for where in ordered))
+
+    def take_requests(self, detailed: Iterable[Job]) -> None:
+        """For the jobs that were listed without -r."""
+        for job in detailed:
+            if (listed := self.jobs.get(job.id)) and not listed.request_known:
+                self.jobs[job.id] = listed.changed(request=job.request, request_known=True)
 
     def all_jobs(self) -> dict[str, Job]:
         return {key: job.changed(tasks=tuple(self.tasks.get(key, {}).values())) for key, job in self.jobs.items()}
