@@ -48,25 +48,33 @@ class Listing:
     summaries: dict[str, QueueSummary] = field(default_factory=dict)
     jobs: dict[str, Job] = field(default_factory=dict)
     tasks: dict[str, dict[str, Tasks]] = field(default_factory=dict)
-    _rows_seen: set[tuple[str, str]] = field(default_factory=set)
+    _rows_seen: dict[str, set[str]] = field(default_factory=dict)
     _masters: dict[tuple[str, str], tuple[str, str]] = field(default_factory=dict)
 
     def next_output(self) -> None:
         """Rows of one output add up; a later output of the same task replaces the earlier."""
         self._rows_seen.clear()
 
+    def has_shown(self, job: str) -> bool:
+        """Whether the present output has had a row of that job."""
+        return job in self._rows_seen
+
     def add_tasks(self, job: str, tasks: Tasks, role: str = "") -> None:
         """`role` is what -g t prints, or WHOLE_JOB."""
         known = self.tasks.setdefault(job, {})
-        again = (job, tasks.ids) in self._rows_seen
-        self._rows_seen.add((job, tasks.ids))
+        seen = self._rows_seen.setdefault(job, set())
+        again = tasks.ids in seen
+        seen.add(tasks.ids)
         if not tasks.places:
             known.setdefault(tasks.ids, tasks)
             return
         (new,) = tasks.places
         if role in ("MASTER", WHOLE_JOB):
             self._masters[job, tasks.ids] = new[:2]
-        if role == WHOLE_JOB and tasks.ids in known and len(known[tasks.ids].places) > 1:
+        if tasks.ids not in known and role != "MASTER":  # as for nearly every task, there is nothing to add up
+            known[tasks.ids] = tasks
+            return
+        if role == WHOLE_JOB and len(known[tasks.ids].places) > 1:
             places = {place[:2]: place.slots for place in known[tasks.ids].places}
         else:
             places = {place[:2]: place.slots for place in known[tasks.ids].places} if again else {}

@@ -36,6 +36,10 @@ def _standing(cells: Cells, zone: Zone) -> Standing:
     )
 
 
+def _shows_request(cells: Cells) -> bool:
+    return "full_job_name" in cells or "hard_request" in cells or "requested_pe" in cells
+
+
 def _job(row: Element, cells: Cells, job_id: str, zone: Zone) -> Job:
     def repeated(tag: str) -> tuple[str, ...]:
         return texts_of(row, tag) if tag in cells else ()
@@ -62,7 +66,7 @@ def _job(row: Element, cells: Cells, job_id: str, zone: Zone) -> Job:
         job_id,
         cells["full_job_name"] or cells["JB_name"],
         request,
-        request_known="full_job_name" in cells or bool(request.resources or request.pe),
+        request_known=_shows_request(cells),
         predecessors=repeated("predecessor_jobs"),
         array_predecessors=repeated("ad_predecessor_jobs"),
         standing=_standing(cells, zone),
@@ -73,7 +77,7 @@ def _add_row(listing: Listing, piece: Piece, row: Element, instance: str, zone: 
     cells = Cells(row)
     job_id = job_number(cells["JB_job_number"], piece)
     known = listing.jobs.get(job_id)
-    if known is None or not known.request_known:
+    if known is None or (not known.request_known and (_shows_request(cells) or not listing.has_shown(job_id))):
         listing.jobs[job_id] = _job(row, cells, job_id, zone)
     elif cells["JB_submission_time"]:
         # An array's running tasks are listed first, and its place in line is that of the waiting ones.
