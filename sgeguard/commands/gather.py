@@ -43,12 +43,9 @@ def gather(options: Options, interest: Interest) -> Evidence:
     snapshot, parsed = read_cluster(interest, options.time_limit, borrowed)
     evidence = with_site(parse_snapshot(snapshot, parsed), options.site)
     paths = default_request_paths(snapshot.cell, snapshot.home, working_folder())
-    for job in evidence.cluster.jobs.values():
-        if job.waiting and job.submitted_from:
-            paths += [
-                *default_request_paths("", job.home, job.submitted_from),
-                os.path.join(job.submitted_from, DEFAULT_PATH),
-            ]
+    waiting = (job for job in evidence.cluster.jobs.values() if job.submitted_from and job.waiting)
+    for home, folder in dict.fromkeys((job.home, job.submitted_from) for job in waiting):
+        paths += [*default_request_paths("", home, folder), os.path.join(folder, DEFAULT_PATH)]
     directories = find_working_directories(evidence.cluster.jobs.values(), options.time_limit)
     return _with_files(replace(evidence, snapshot=snapshot.plus(directories)), paths, options)
 

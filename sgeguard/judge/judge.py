@@ -108,7 +108,7 @@ class Judge:
             return Judgement(None)
         judgement = self.assess(job.request, job, host)
         hidden_causes = self.cluster.unseen & {"quotas", "scheduler", "queue settings"}
-        doubted = (objects_to(job) and self.cluster.unseen) or (hidden_causes and not keeps_reasons(job))
+        doubted = (self.cluster.unseen and objects_to(job)) or (hidden_causes and not keeps_reasons(job))
         outcome = judgement.outcome
         if outcome and ((doubted and outcome.verdict == "runnable") or self._is_in_doubt(job, outcome, host)):
             return Judgement(None)

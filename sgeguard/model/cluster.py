@@ -95,7 +95,7 @@ class Cluster:
     def scheduling(self) -> Attributes:
         return self.all("scheduler").get("scheduler", {})
 
-    @property
+    @cached_property
     def max_reservation(self) -> int:
         return whole(self.scheduling.get("max_reservation"))
 

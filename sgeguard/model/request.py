@@ -106,7 +106,8 @@ class Request(NamedTuple):
 
     @property
     def scoped_names(self) -> tuple[str, ...]:
-        return tuple(dict(self.master_resources + self.slave_resources))
+        scoped = self.master_resources + self.slave_resources
+        return tuple(dict(scoped)) if scoped else ()
 
     def with_resource(self, name: str, value: str | None) -> Request:
         """The same request with one resource set in the scopes that name it, or dropped for None."""

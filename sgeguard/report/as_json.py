@@ -31,4 +31,5 @@ def _item(value: Any, known: dict[int, Any]) -> Any:
 
 def render_json(report: Report) -> str:
     # Indenting takes json's slow path, which a survey of thousands of jobs cannot afford.
-    return json.dumps({"schema": SCHEMA, **_plain(report, {})}, indent=1 if len(report.jobs) < 100 else None) + "\n"
+    indent = 1 if len(report.jobs) < 100 else None
+    return json.dumps({"schema": SCHEMA, **_plain(report, {})}, indent=indent, check_circular=False) + "\n"

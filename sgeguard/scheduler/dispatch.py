@@ -155,17 +155,19 @@ class Scheduler:
         narrowed: Callable[[Offers], Offers],
     ) -> Outcome:
         market = self.market
-        lasting = market.offers(request, pe, False, tuple(cap for cap in caps if cap.counting == GATE))
-        live = market.offers(request, pe, True, caps)
-        lasting, live = narrowed(lasting), narrowed(live)
+        live = narrowed(market.offers(request, pe, True, caps))
         if Placer(live, market.ledger).fits():
             return Outcome(request, live, market)
+        # The lasting checks are among the live ones, so most waiting jobs need no look at them alone.
+        if Placer(live, IDLE).fits():
+            busy = find_causes(once_emptied(live), market.ledger, first=FIRST_WHEN_BUSY)
+            return Outcome(request, live, market, busy=tuple(busy))
+        lasting = narrowed(market.offers(request, pe, False, tuple(cap for cap in caps if cap.counting == GATE)))
         never = find_causes(lasting, IDLE)
         waived = {cause.condition for cause in never}
         waived |= {Condition("state", "load cap")} if Condition("load cap") in waived else set()
         blocked = find_causes(live, IDLE, waived) if Condition("hosts") not in waived else []
-        busy = [] if never or blocked else find_causes(once_emptied(live), market.ledger, first=FIRST_WHEN_BUSY)
-        return Outcome(request, lasting if never else live, market, tuple(never), tuple(blocked), tuple(busy))
+        return Outcome(request, lasting if never else live, market, tuple(never), tuple(blocked))
 
     def _without_its_pe(self, request: Request) -> Outcome:
         nothing = Offers(self.market.index, request.pe, Shape(request.least_slots, 0), (), 0)
