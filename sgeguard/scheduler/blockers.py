@@ -144,7 +144,7 @@ class Blockers:
     def _on_one_host(self, offers: Offers, after: float, by: float) -> list[str]:
         later = self.ledger.ended_by(by)
         placer, best = Placer(offers, later), None
-        possible = placer.contributing() & placer.admitting(1, False)
+        possible = placer.usable()
         for earliest, host in islice(self._likeliest_hosts(possible, after, by), _MOST_HOSTS_TRIED):
             if best and best[:2] <= (earliest, 1):
                 break

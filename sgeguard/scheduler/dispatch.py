@@ -71,7 +71,7 @@ def _only(offers: Offers, host: str) -> Offers:
 def once_emptied(offers: Offers) -> Offers:
     """Only where the job could run if all others ended, so that the blame falls on something that they hold."""
     placer = Placer(offers, IDLE)
-    usable = placer.contributing() & placer.admitting(1, False)
+    usable = placer.usable()
     no_master = Check(Limit(Condition("hosts"), "queue", NO_MASTER), usable & ~placer.admitting(1, True))
     return Offers(offers.index, offers.pe, offers.shape, [no_master, *offers.checks], usable)
 

@@ -76,7 +76,7 @@ def may_be_missed(offers: Offers, ledger: Ledger) -> bool:
     if offers.one_host or not any(_sets_queues_apart(check.limit) for check in offers.refusals(ledger).binding):
         return False
     placer = Placer(offers, ledger)
-    usable = placer.contributing() & placer.admitting(1, False)
+    usable = placer.usable()
     if usable & offers.index.unread:
         return False
     orders = _orders(offers, ledger, usable)

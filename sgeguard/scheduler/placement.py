@@ -220,6 +220,10 @@ class Placer:
             sure |= self.index.hosts(instances)
         return self.index.instances(sure) & self.offers.places
 
+    def usable(self) -> InstanceSet:
+        """The instances on those hosts that can give a slot."""
+        return self.contributing() & self.admitting(1, False)
+
     def granted(self) -> InstanceSet:
         """The instances that the first placements use."""
         found = 0

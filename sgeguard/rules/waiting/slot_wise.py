@@ -28,7 +28,7 @@ def starts_suspended(judged: tuple[Outcome, Cluster]) -> Findings:
         return
     offers, index = outcome.offers, outcome.offers.index
     placer = Placer(offers, outcome.ledger)
-    usable, superior = placer.contributing() & placer.admitting(1, False), None
+    usable, superior = placer.usable(), None
     for bit in bits(usable):
         superior = suspending(cluster, index.queue_at[bit], index.host_at[bit], offers.per_host or 1)
         if superior is None:

@@ -32,7 +32,7 @@ class _Option:
         offers = real.skipping(overlooked)
         self.offers, self.real, self.index = offers, real, real.index
         placer = Placer(offers, IDLE)
-        self.usable: InstanceSet = placer.contributing() & placer.admitting(1, False) if placer.fits() else 0
+        self.usable: InstanceSet = placer.usable() if placer.fits() else 0
         self._counting: list[tuple[Check, int, bool]] = [
             (check, self._least_slots(check), offers.one_host and check.limit.layer in _WHOLE_SHARE_LAYERS)
             for check in offers.checks
