@@ -165,7 +165,7 @@ class _Reader:
 
     def listed(self, with_requests: bool = True) -> list[Piece]:
         # -ext adds each job's project but drops its start time, which -urg brings back.
-        columns = ("-f", *(["-r"] if with_requests else []), "-ext", "-urg", "-pri", "-explain", "aAcE")
+        columns = ("-f", "-ext", "-urg", *(["-r", "-pri"] if with_requests else []), "-explain", "aAcE")
         return self.piece("qstat-xml", "all", "qstat", *columns, "-s", "a", *_EVERYONE)
 
     def job_details(self, ids: Collection[str]) -> list[Piece]:
@@ -181,7 +181,7 @@ class _Reader:
         """The listing, and the details of all waiting jobs. They are parsed while qstat still works on the listing."""
         # Without -xml this qstat aborts under SGE_LONG_QNAMES.
         ids = set(re.findall(r"<JB_job_number>([0-9]+)<", self.ask("qstat", "-s", "p", *_EVERYONE).out))
-        # Where every job's details come, -r would only repeat them for each task, at a third of qstat's time.
+        # Where every job's details come, -r and -pri only repeat them for each task, at a third of qstat's time.
         state = self.pool.submit(self.listed, with_requests=not _too_many_to_name(ids))
         details = {piece: parse_job_xml(piece, snapshot.zone) for piece in self.job_details(ids)}
         with_jobs = snapshot.plus([*state.result(), *details])

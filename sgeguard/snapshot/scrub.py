@@ -27,6 +27,7 @@ _VARIABLES = re.compile(r"""(?<!\S)(-v|-ac|-sc)([ \t]+)((?:"[^"\n]*"|'[^'\n]*'|[
 _COMMAND_IN_XML = re.compile(r"(<JB_script_file>)([^<]*)")
 _COMMAND_IN_TEXT = re.compile(r"(^[ \t]*script_file:[ \t]*)(.*?)(?=</|\) failed|$)", re.M)
 _COMMAND_IN_ERROR = re.compile(r"(execv\w*\()(.*?)(?=</|\) failed|$)", re.M)
+_AFTER_PROGRAM = re.compile(r"[\s,;|&]")
 _PROCESS = re.compile(r"(<process_name>)([^<]*)|^([ \t]+Name[ \t]+: )(.*)", re.M)
 _PROCESS_IN_TABLE = re.compile(r"^(\|[ \dN/A]+ [CGMO+]+ +)(\S.*?)(?= +\S+ \|$)", re.M)
 _PROCESS_IN_CSV = re.compile(r"(, )((?:\.*/|python)[^,\n]*)")
@@ -52,7 +53,7 @@ def _public_lines(text: str, multi_line: bool) -> str:
 
 def _program_only(found: re.Match[str]) -> str:
     lead, command = (part for part in found.groups() if part is not None)
-    program = re.split(r"[\s,;|&]", command.strip())[0]
+    program = _AFTER_PROGRAM.split(command.strip(), 1)[0]
     return lead + ("withheld" if "=" in program else program)
 
 

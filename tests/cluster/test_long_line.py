@@ -13,7 +13,7 @@ pytestmark = pytest.mark.cluster
 AS_IF_LONG = "from sgeguard.collect import gridengine as g; g._MOST_NAMED_JOBS = 1; import sgeguard.__main__"
 LOGGING_QSTAT = f"""#!/bin/bash
 echo "$*" >>calls
-if [[ $1$2 == -f-ext && -e latecomer ]]; then
+if [[ $* == *"-urg -explain"* && -e latecomer ]]; then
   until [[ -e detailed ]]; do sleep 0.1; done
   bash latecomer >/dev/null
 fi
@@ -38,17 +38,21 @@ def answers(jobs):
 
 def test_a_long_line_gets_the_answers_of_a_short_one(grid):
     sites.sound(grid)
+    grid.scheduler(weight_priority=100)
     grid.pe("mpi_a", slots=2)
     grid.sh("qconf -aattr queue pe_list mpi_a g.q; qconf -as gpu2; qconf -dh gpu2")
     by_pattern = grid.running("-pe 'mpi*' 2")
     grid.running("-l gpu=2 -q g.q@gpu1", "bob")
     for options in ("-pe mpi_a 2", "-l gpu=1 -q '*@gpu1'", "-l gpu=3", f"-hold_jid {by_pattern}", "-a 203701010000"):
         grid.submit(options)
+    grid.submit("-l gpu=1 -q '*@gpu1' -p -100")
+    grid.submit("-l gpu=1 -q '*@gpu1'")
 
     jobs, with_requests = long_survey(grid)
     assert with_requests == [False]
-    assert [job["verdict"] for job in jobs] == ["busy", "busy", "never", "held", "held"]
+    assert [job["verdict"] for job in jobs] == ["busy", "busy", "never", "held", "held", "busy", "busy"]
     assert jobs[0]["blockers"] == [by_pattern]
+    assert [job["forecast"]["position"] for job in jobs[-2:]] == [3, 2]
     assert answers(jobs) == answers(grid.guard("why", "--all")["jobs"])
 
     without_qconf, with_requests = long_survey(grid, node="gpu2")
