@@ -63,8 +63,10 @@ def one_of_each_owner(running: Iterable[Job], read: Iterable[Job]) -> list[Job]:
 
 
 def lacks_granted_pe(job: Job) -> bool:
-    """Only qstat -r tells which PE a pattern led to."""
-    return not is_literal(job.request.pe) and any(tasks.places and not tasks.granted_pe for tasks in job.tasks)
+    """Only qstat -r tells which PE a pattern led to, or which one a task got before a qalter."""
+    pe = job.request.pe
+    may_differ = bool(pe) and (job.altered or not is_literal(pe))
+    return may_differ and any(tasks.places and not tasks.granted_pe for tasks in job.tasks)
 
 
 def still_current(read: Iterable[Job], listed: dict[str, Job]) -> set[str]:

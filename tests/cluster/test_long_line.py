@@ -67,3 +67,15 @@ def test_a_job_that_comes_between_the_details_and_the_listing_is_counted(grid):
     jobs, with_requests = long_survey(grid)
     assert with_requests == [False, True]
     assert [job["verdict"] for job in jobs] == ["never", "never"]
+
+
+def test_a_job_altered_while_it_runs_still_holds_the_pe_that_it_got(grid):
+    sites.sound(grid)
+    grid.pe("mpi", slots=2)
+    grid.sh("qconf -aattr queue pe_list mpi g.q")
+    altered = grid.running("-pe mpi 2")
+    grid.sh(f"qalter -pe smp 2 {altered}", "alice")
+    grid.submit("-pe mpi 2")
+    jobs, with_requests = long_survey(grid)
+    assert with_requests == [False]
+    assert [(job["verdict"], job["blockers"]) for job in jobs] == [("busy", [altered])]

@@ -90,7 +90,7 @@ class Listing:
         """For the jobs that were listed without -r."""
         for job in detailed:
             if (listed := self.jobs.get(job.id)) and not listed.request_known:
-                self.jobs[job.id] = listed.changed(request=job.request, request_known=True)
+                self.jobs[job.id] = listed.changed(request=job.request, request_known=True, altered=job.altered)
 
     def all_jobs(self) -> dict[str, Job]:
         return {key: job.changed(tasks=tuple(self.tasks.get(key, {}).values())) for key, job in self.jobs.items()}
