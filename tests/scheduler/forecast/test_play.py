@@ -201,6 +201,17 @@ def test_a_refused_start_holds_its_place_for_the_rest_of_the_run():
     assert (starts(table), table.overbooked) == ({"2": 3, "3": 3}, True)
 
 
+def test_a_quota_that_a_start_has_overdrawn_lets_a_parallel_job_pass_in_the_next_run():
+    """Son of Grid Engine 8.1.9 starts jobs 3 and 4 here, and leaves job 2 waiting."""
+    jobs = [
+        holding(1, 9, options="-l gpu=2"),
+        queued(2, 3, "-l gpu=2 -q g.q@gpu1"),
+        queued(3, 1, f"{HIDING} -q g.q@gpu2", reserves=True),
+        queued(4, 3, "-l gpu=1 -pe smp 2"),
+    ]
+    assert starts(to_the_end(jobs, RESERVING, quota("q", "to gpu=1"))) == {"3": 0, "4": 0}
+
+
 def test_each_task_of_an_array_is_sent_once_until_the_full_host_looks_loaded():
     def first_run(tasks):
         jobs = [holding(1, 3, options="-l gpu=2"), queued(2, 1, HIDING, tasks=f"1-{tasks}:1")]
