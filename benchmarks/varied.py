@@ -72,7 +72,8 @@ class VariedCluster:
 
     def _fill(self, name):
         random, (cores, memory, cards) = self.random, self.hosts[name]
-        cores -= random.randrange(cores // 3)
+        # The first task always fits, or job 2 would find a host with all its cards free.
+        cores = max(12, cores - random.randrange(cores // 3))
         while (slots := random.choice((1, 2, 4, 6, 12))) <= cores and (gigabytes := random.randrange(1, 24)) <= memory:
             taken, owner = min(cards, random.choice((1, 2))), random.choice(_USERS)
             cores, memory, cards = cores - slots, memory - gigabytes, cards - taken
