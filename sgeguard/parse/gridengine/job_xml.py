@@ -35,7 +35,10 @@ UNREAD_FIELDS = """
 
 
 def _column(element: Element, section: str, tag: str) -> tuple[str, ...]:
-    return tuple([(found.text or "").strip() for each in element.findall(section) for found in each.iter(tag)])
+    found: tuple[str, ...] = ()
+    for each in element.findall(section):
+        found += texts_of(each, tag)
+    return found
 
 
 class _Record:
@@ -73,13 +76,13 @@ def _allocation_rule(job: _Record, scope: str) -> str:
 
 
 def _binding(job: _Record) -> Binding | None:
-    if not job.column("JB_binding", "BN_amount"):
+    def field(tag: str) -> str:
+        return "".join(job.column("JB_binding", tag)[:1])
+
+    if not (amount := whole(field("BN_amount"))):
         return None
-    amount, unit, kind, chosen = (
-        "".join(job.column("JB_binding", f"BN_{tag}")[:1]) for tag in ("amount", "unit", "new_type", "filter")
-    )
-    filtered = chosen not in ("", "NONE")
-    return Binding(whole(amount), _BINDING_UNITS.get(unit, "C"), kind == _BY_HOST, filtered) if whole(amount) else None
+    filtered = field("BN_filter") not in ("", "NONE")
+    return Binding(amount, _BINDING_UNITS.get(field("BN_unit"), "C"), field("BN_new_type") == _BY_HOST, filtered)
 
 
 def _slots(job: _Record) -> str:
