@@ -16,7 +16,7 @@ from sgeguard.model.node import Node
 from sgeguard.model.report import Fix
 from sgeguard.model.request import Origins
 from sgeguard.model.submission import Submission
-from sgeguard.model.values import number, whole
+from sgeguard.model.values import number
 from sgeguard.repair.job.by_user import stop_before
 from sgeguard.repair.job.fixes import Release, as_fixed, plan_outcome, written_fixes
 from sgeguard.repair.job.remedy import Remedy
@@ -92,7 +92,7 @@ def _proposals(outlook: Outlook, job: Job) -> Iterator[Sooner]:
     if len(outlook.waiting) < 2:
         return
     steps = [] if standing.reserves else [Remedy("have room reserved for it", 1)]
-    if "max_reservation" in outlook.cluster.scheduling and not whole(outlook.cluster.scheduling["max_reservation"]):
+    if "max_reservation" in outlook.cluster.scheduling and not outlook.cluster.max_reservation:
         allowing = SetAttribute("scheduler", "scheduler", "max_reservation", _RESERVATIONS_TO_ALLOW)
         if _stops_others(scheduler.after([allowing])):
             steps = []
